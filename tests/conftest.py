@@ -34,3 +34,11 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield
     assert not strays.exists(), f"tried to reach {strays.read_text().split()}"
+
+
+@pytest.fixture
+def shared():
+    """A folder of other projects' recordings and command lines, which is not part of this one."""
+    if not (folder := os.environ.get("TEST_SHARED")):
+        pytest.skip("TEST_SHARED is unset")
+    return Path(folder)

@@ -1,7 +1,5 @@
 import json
-import os
 import time
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -130,9 +128,8 @@ def test_each_phrase_has_its_class_as_text_and_in_an_operation(expected, text):
     assert explain(text).error_class == expected
 
 
-@pytest.mark.skipif(not os.environ.get("TEST_GKE_ERRORS"), reason="TEST_GKE_ERRORS is unset")
-def test_every_row_of_a_corpus_gets_its_class():
-    rows = map(json.loads, Path(os.environ["TEST_GKE_ERRORS"]).read_text("utf-8").splitlines())
+def test_every_row_of_a_corpus_gets_its_class(shared):
+    rows = map(json.loads, (shared / "gke-errors.jsonl").read_text("utf-8").splitlines())
     for row in rows:
         text = row["message"]
         if row["delivery"] == "sync":
