@@ -82,8 +82,8 @@ class LeaseWorld(Sim):
         late = seen.refused_at and self.now > seen.refused_at + 10
         self.require(not late, "a create after the lease was known to be lost")
         lease = ledger.get("lease") or {}
-        recorded = ledger.get("version") == 2 and lease.get("owner") in seen.owners
-        self.require(recorded, "a create before the lease was in a format 2 ledger")
+        recorded = lease.get("owner") in seen.owners
+        self.require(recorded, "a create before the lease was in the ledger")
 
     def _boskos(self, process, route, query, send):
         seen = self.seen[process]

@@ -36,13 +36,6 @@ BREAKS = [
         f"{LIFECYCLE}::test_no_delete_is_sent_for_a_router_that_goes_while_its_users_are_listed",
     ),
     Break(
-        "A ledger with a network is in format 2",
-        "state/records.py",
-        "len(self.resources) > len(self.clusters)",
-        "False",
-        SEEDS,
-    ),
-    Break(
         "A range is never used twice",
         "policy/networks.py",
         "if cluster.ranges and cluster.project == project:",

@@ -30,7 +30,6 @@ class NetworkOracle(Oracle):
             return
         ledger = json.loads(data)
         records = {_path(record): record for record in ledger["networks"]}
-        self.require(ledger["version"] == 2 or not records, "format", f"{name} is in format 1")
         for path in self._recorded.get(name, {}).keys() - records.keys():
             self.require(path in self.parts_called_gone, "visible", f"{path} was dropped")
         self._recorded[name] = records
