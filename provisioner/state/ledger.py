@@ -15,6 +15,8 @@ from provisioner.state.store import Store, StoreError
 
 Edit = Callable[[RunRecord], RunRecord]
 
+# Each version has only added fields, whose defaults give an older ledger the meaning that it had.
+VERSION = 3
 _OPEN = "runs"
 _FINISHED = "finished"
 _ADAPTER = TypeAdapter(RunRecord)
@@ -25,7 +27,7 @@ class UnusableLedger(StoreError):
 
 
 def to_document(run: RunRecord) -> dict[str, Any]:
-    document = {"version": 2 if run.needs_format_2 else 1, **_ADAPTER.dump_python(run)}
+    document = {"version": VERSION, **_ADAPTER.dump_python(run)}
     for fields, cluster in zip(document["clusters"], run.clusters, strict=True):
         fields["state"] = cluster.state  # For people and jq. It is never read back.
     return document
@@ -54,7 +56,7 @@ def decode(data: bytes, where: str) -> RunRecord:
 def from_document(document: Any, where: str) -> RunRecord:
     try:
         version = document["version"]
-        if version in (1, 2):
+        if version in range(1, VERSION + 1):
             return _ADAPTER.validate_python(document)
     except ValidationError as error:
         field = ".".join(map(str, error.errors()[0]["loc"]))
@@ -62,7 +64,7 @@ def from_document(document: Any, where: str) -> RunRecord:
     except (LookupError, TypeError):
         raise UnusableLedger(f"{where} is corrupt: it is not a ledger's JSON.") from None
     raise UnusableLedger(
-        f"{where} has format {version!r}, and this release reads formats 1 and 2. "
+        f"{where} has format {version!r}, and this release reads formats 1 to {VERSION}. "
         "Use a newer gke-provisioner."
     )
 

@@ -319,18 +319,6 @@ class RunRecord:
         return *self.clusters, *self.networks
 
     @property
-    def needs_format_2(self) -> bool:
-        """Whether it holds a fact whose loss would cause a leak or a wrong delete.
-
-        A release that reads only format 1 drops unknown keys when it rewrites a ledger, but it
-        leaves a ledger of any other format alone.
-        """
-        if self.stocks or self.lease:
-            return True
-        choices = {self.leftovers, *(cluster.leftovers for cluster in self.clusters)}
-        return len(self.resources) > len(self.clusters) or "delete" in choices
-
-    @property
     def served_by_spare(self) -> bool:
         return any(one.cause == "spare" and one.outcome == "won" for one in self.attempts)
 

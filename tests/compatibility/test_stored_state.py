@@ -80,7 +80,6 @@ def test_up_resumes_by_its_spec_file_and_creates_nothing(restore, provision, run
     up = provision("up", f"{name}.yaml", "--json")
     assert (up.code, up.json["run_id"], up.json["state"]) == (0, name, "ready")
     assert runs() == ["creating", "failed", "ready"]
-    assert json.loads(Path(f".provision/runs/{name}.json").read_text())["version"] == 1
 
 
 def test_a_new_run_follows_the_board(restore, provision):  # noqa: F811

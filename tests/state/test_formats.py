@@ -23,9 +23,10 @@ def sample(name):
 
 
 def holds_all_of(new, old):
-    """Later releases may add fields, but may neither lose nor change one."""
+    """Later releases may add fields and raise the format's number, but change nothing else."""
     if isinstance(old, dict):
-        return all(key in new and holds_all_of(new[key], old[key]) for key in old)
+        keys = [key for key in old if key != "version" or not isinstance(old[key], int)]
+        return all(key in new and holds_all_of(new[key], old[key]) for key in keys)
     if isinstance(old, list):
         return len(new) == len(old) and all(map(holds_all_of, new, old))
     return new == old
@@ -79,7 +80,7 @@ def cluster_with(**fields):
         ({"clusters": None}, "is corrupt: clusters"),
         (cluster_with(token=""), r"is corrupt: clusters\.0\.token"),
         (cluster_with(name="../../other"), r"is corrupt: clusters\.0\.name"),
-        ({"version": 3}, "has format 3, and this release reads formats 1 and 2"),
+        ({"version": 99}, "has format 99, and this release reads formats 1 to "),
         ({"id": "other"}, r"holds run other\. Name it other\.json"),
     ],
     ids=["list", "deep", "field", "token", "path", "newer", "misnamed"],

@@ -7,11 +7,11 @@ from provisioner.state.ledger import decode, encode
 from tests.state.test_formats import SAMPLES, holds_all_of, sample
 
 
-def test_a_ledger_with_a_network_opens_whole_and_stays_in_format_2():
+def test_a_ledger_with_a_network_opens_whole():
     data = (SAMPLES / "ledger-v2-networks.json").read_bytes()
     run = decode(data, "sample")
     assert [part.part for part in run.with_tokens(run.clusters[0].needs)] == ["network", "subnet"]
-    assert holds_all_of(json.loads(encode(run)), json.loads(data) | {"version": 2})
+    assert holds_all_of(json.loads(encode(run)), json.loads(data))
 
 
 def test_the_first_description_still_says_whose_a_network_is():

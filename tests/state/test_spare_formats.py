@@ -47,8 +47,8 @@ def test_the_first_slot_opens_whole():
     assert holds_all_of(json.loads(store.read(f"spares/{copy.file}")), sample("slot"))
 
 
-def test_a_ledger_with_a_spare_opens_whole_and_stays_in_format_2():
+def test_a_ledger_with_a_spare_opens_whole():
     data = (SAMPLES / "ledger-v2-spare.json").read_bytes()
     run = decode(data, "sample")
     assert (run.stocks, run.served_by_spare) == ((STOCK,), True)
-    assert holds_all_of(json.loads(encode(run)), json.loads(data) | {"version": 2})
+    assert holds_all_of(json.loads(encode(run)), json.loads(data))

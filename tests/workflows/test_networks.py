@@ -79,7 +79,6 @@ def test_a_spec_without_these_keys_touches_no_network():
         sim.job(spec()).wait()
         subjects = {request.call.partition(".")[0] for request in sim.cloud.requests}
         assert not subjects & {"networks", "subnetworks", "routers", "firewalls"}
-        assert not sim.ledger().needs_format_2
 
 
 @pytest.mark.parametrize(

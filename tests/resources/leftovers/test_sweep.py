@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from provisioner.state.ledger import decode, encode
+from provisioner.state.ledger import decode
 from tests.support import discovery
 from tests.support.leftovers import deletable, deleted, spec
 from tests.support.virtual import PROJECT, Sim
@@ -75,7 +75,6 @@ def test_report_deletes_nothing_and_gives_the_commands():
             f"{leftover.left_by} left these behind. `leftovers: delete` in the spec removes such "
             f"things, as does:\n  {command} --project {PROJECT}"
         ]
-        assert sim.objects["runs/run.json"][0].startswith(b'{\n"version": 1,')
 
 
 @pytest.mark.parametrize(("at_up", "at_down"), [("delete", "report"), ("report", "delete")])
@@ -382,10 +381,9 @@ def test_a_ledger_alone_does_not_show_that_a_cluster_has_gone():
         assert deleted(sim) == set()
 
 
-def test_a_stored_run_that_awaits_its_sweep_opens_whole_and_stays_in_format_2():
+def test_a_stored_run_that_awaits_its_sweep_opens_whole():
     run = decode(SAMPLE.read_bytes(), "sample")
     (cluster,) = run.clusters
     assert cluster.gone
     assert cluster.identity.service_uids
     assert not run.finished(cluster.gone_at)
-    assert encode(run).startswith(b'{\n"version": 2,')

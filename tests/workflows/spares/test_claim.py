@@ -123,12 +123,11 @@ def test_some_specs_never_look_and_cannot_be_stocked(sim, stock, keys):
         fill(sim, wanted, 1).wait()
 
 
-def test_with_no_stock_a_job_lists_once_and_its_ledger_stays_format_1(sim):
+def test_with_no_stock_a_job_lists_once(sim):
     up, calls = sim.up(job()), []
     up.step = calls.append
     up.wait()
     assert [call for call in calls if "spares/" in call] == ["before list spares/"]
-    assert json.loads(sim.objects["runs/run.json"][0])["version"] == 1
     assert not [line for line in up.said() if "spare" in line]
 
 
