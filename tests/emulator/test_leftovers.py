@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 from typing import get_args
 
 import pytest
@@ -77,7 +78,11 @@ def test_names_agree_with_what_the_kubernetes_api_shows():
     web = "a" + get("namespaces/default/services/web")["metadata"]["uid"].replace("-", "")[:31]
     names = {one.name for one in cloud.compute_resources() if one.made_by == "cluster"}
     assert {web, f"k8s-fw-{web}", f"k8s-{ingress}-node-http-hc", f"k8s-fw-l7--{ingress}"} <= names
-    assert {f"k8s2-{short_hash(system)}-l4-shared-hc", "gkegw1-l7-net-global"} <= names
+    dual = "a" + get("namespaces/default/services/dual")["metadata"]["uid"].replace("-", "")[:31]
+    assert {f"k8s2-{short_hash(system)}-l4-shared-hc", dual, f"{dual}-ipv6"} <= names
+    (rule,) = found(cloud, "firewalls", "gateway")
+    assert re.fullmatch("gkegw1-[0-9a-z]{4}-l7-net-global", rule.name)
+    assert "targetTags" not in rule.body
     groups = found(cloud, "networkEndpointGroups", "neg")
     assert [json.loads(one.body["description"])["cluster-uid"] for one in groups] == [system] * 2
     handles = {one["spec"]["csi"]["volumeHandle"] for one in get("persistentvolumes")["items"]}

@@ -83,18 +83,19 @@ def _same_name(maker: Maker) -> None:
         gone_at=ours.created_at,
     )
     for kind in dict.fromkeys(maker.rule.kinds):
-        if kind != "gateway":  # Its rule would be shared with our cluster's.
-            _KINDS[kind](replace(maker, cluster=theirs))
+        _KINDS[kind](replace(maker, cluster=theirs))
 
 
 _KINDS: dict[LeftoverKind, Callable[[Maker], None]] = {
     "disk": disks.disk,
     "regional_disk": disks.regional_disk,
+    "retained_disk": disks.retained_disk,
     "attached_disk": disks.attached_disk,
     "snapshot": disks.snapshot,
     "legacy_l4": services.legacy_l4,
     "legacy_internal_l4": services.legacy_internal_l4,
     "l4": services.l4,
+    "dual_stack_l4": services.dual_stack_l4,
     "neg": services.neg,
     "ingress": ingress.ingress,
     "gateway": ingress.gateway,

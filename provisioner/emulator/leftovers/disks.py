@@ -21,6 +21,10 @@ def regional_disk(maker: Maker) -> None:
     _provision(maker, "replicated", maker.region, replicaZones=replicas)
 
 
+def retained_disk(maker: Maker) -> None:
+    _provision(maker, "archive", maker.zone, "Retain")
+
+
 def attached_disk(maker: Maker) -> None:
     """Make a disk of the cluster's that someone has since attached to a VM of their own."""
     _provision(maker, "rescued", maker.zone, users=[maker.link(f"{maker.zone}/instances/rescue")])
@@ -54,7 +58,9 @@ def static_volume(maker: Maker) -> None:
     _add_volume(maker, "dataset", link)
 
 
-def _provision(maker: Maker, claim: str, scope: str, **fields: object) -> str:
+def _provision(
+    maker: Maker, claim: str, scope: str, reclaim: str = "Delete", /, **fields: object
+) -> str:
     name = f"pvc-{maker.identity.uid(f'claims/{claim}')}"
     link = maker.link(f"{scope}/disks/{name}")
     if link.removeprefix(LINK) in maker.inventory.by_path:
@@ -66,7 +72,7 @@ def _provision(maker: Maker, claim: str, scope: str, **fields: object) -> str:
         labels["cluster-id-gke-io"] = maker.identity.base32
     body = {"labels": labels, "description": _description(name, claim), **fields}
     _add_disk(maker, scope, name, 0, body)
-    _add_volume(maker, name, link, claim)
+    _add_volume(maker, name, link, claim, reclaim)
     return link
 
 
@@ -84,7 +90,9 @@ def _add_disk(maker: Maker, scope: str, name: str, age: float, fields: Json) -> 
     return maker.add(scope, "disks", name, age, **body | fields)
 
 
-def _add_volume(maker: Maker, name: str, disk_link: str, claim: str | None = None) -> None:
+def _add_volume(
+    maker: Maker, name: str, disk_link: str, claim: str | None = None, reclaim: str = "Retain"
+) -> None:
     """Add a PersistentVolume, which is a static one unless it was provisioned for a claim."""
     metadata: Json = {"name": name, "uid": maker.identity.uid(f"volumes/{name}")}
     if claim:
@@ -94,7 +102,7 @@ def _add_volume(maker: Maker, name: str, disk_link: str, claim: str | None = Non
         "accessModes": ["ReadWriteOnce"],
         "csi": {"driver": _DRIVER, "volumeHandle": disk_link.removeprefix(LINK)},
         "claimRef": {"namespace": NAMESPACE, "name": claim or name},
-        "persistentVolumeReclaimPolicy": "Delete" if claim else "Retain",
+        "persistentVolumeReclaimPolicy": reclaim,
     }
     volume = {"metadata": metadata, "spec": spec, "status": {"phase": "Bound"}}
     maker.add_object("persistentvolumes", volume)

@@ -52,14 +52,16 @@ def certificate(maker: Maker) -> None:
 
 def gateway(maker: Maker) -> None:
     identity = maker.identity
-    name = f"gkegw1-{identity.hex('gateways', 4)}-{NAMESPACE}-edge-{identity.hex('edge', 12)}"
+    prefix = f"gkegw1-{short_hash(identity.uid('gateways'))[:4]}"
+    name = f"{prefix}-{NAMESPACE}-edge-{identity.hex('edge', 12)}"
     backend = _endpoint_backend(maker, "edge", name)
     url_map = maker.add("global", "urlMaps", name, defaultService=backend)
     proxy = maker.add("global", "targetHttpProxies", name, urlMap=url_map)
     scheme = "EXTERNAL_MANAGED"
     maker.add("global", "forwardingRules", name, target=proxy, loadBalancingScheme=scheme)
-    # The clusters of one network share this rule, so its name says nothing of any of them.
-    maker.add_firewall(f"gkegw1-l7-{maker.cluster.network}-global", HEALTH_CHECKERS, "0-65535", "")
+    # A real rule may have no target tags, and then nothing in it names the cluster.
+    rule = f"{prefix}-l7-{maker.cluster.network}-global"
+    maker.add_firewall(rule, HEALTH_CHECKERS, "0-65535", "", tagged=False)
 
 
 def _certificate_path(maker: Maker) -> str:

@@ -63,11 +63,14 @@ class Maker:
             self.inventory.add(resource, age)
         return LINK + path
 
-    def add_firewall(self, name: str, sources: list[str], port: str, description: object) -> None:
+    def add_firewall(
+        self, name: str, sources: list[str], port: str, description: object, *, tagged: bool = True
+    ) -> None:
         body = FIREWALL_DEFAULTS | self.network | {"description": description}
         body["allowed"] = [{"IPProtocol": "tcp", "ports": [port]}]
-        tags = [self.cluster.addresses.node_tag]
-        self.add("global", "firewalls", name, sourceRanges=sources, targetTags=tags, **body)
+        if tagged:
+            body["targetTags"] = [self.cluster.addresses.node_tag]
+        self.add("global", "firewalls", name, sourceRanges=sources, **body)
 
     def add_object(self, plural: str, one: Json) -> None:
         self.cluster.kubernetes_objects.setdefault(plural, []).append(one)

@@ -45,6 +45,25 @@ def l4(maker: Maker) -> None:
     maker.add_firewall(f"{shared}-fw", HEALTH_CHECKERS, "10256", "")
 
 
+def dual_stack_l4(maker: Maker) -> None:
+    """Make an external load balancer that has a forwarding rule for each IP family."""
+    name, cluster_hash = _legacy_name(maker, "dual"), short_hash(maker.identity.kube_system_uid)
+    stem = f"k8s2-{cluster_hash}-{NAMESPACE}-dual-{short_hash(maker.identity.uid('services/dual'))}"
+    about = {"networking.gke.io/service-name": f"{NAMESPACE}/dual"}
+    common: Json = {"description": about, "loadBalancingScheme": "EXTERNAL"}
+    check = maker.add(maker.region, "healthChecks", f"k8s2-{cluster_hash}-l4-shared-hc")
+    backends: Json = {"backends": [{"group": instance_group(maker)}], "healthChecks": [check]}
+    common["backendService"] = maker.add(
+        maker.region, "backendServices", stem, **common, **backends
+    )
+    maker.add(maker.region, "forwardingRules", name, IPAddress=maker.ip_address("dual"), **common)
+    # An external IPv6 address comes from the range of the cluster's subnet.
+    ipv6: Json = {"ipVersion": "IPV6", "subnetwork": maker.subnet["subnetwork"]}
+    maker.add(maker.region, "forwardingRules", f"{name}-ipv6", **ipv6, **common)
+    maker.add_firewall(stem, _ANYWHERE, "80", about)
+    maker.add_firewall(f"{stem}-ipv6", ["::/0"], "80", about)
+
+
 def neg(maker: Maker) -> None:
     """Make two standalone groups: one with a generated name, and one with the user's own."""
     add_service(maker, "standalone", "ClusterIP")

@@ -34,11 +34,13 @@ PROJECT_METRICS = (
 LeftoverKind = Literal[
     "disk",
     "regional_disk",
+    "retained_disk",
     "attached_disk",
     "snapshot",
     "legacy_l4",
     "legacy_internal_l4",
     "l4",
+    "dual_stack_l4",
     "ingress",
     "neg",
     "gateway",

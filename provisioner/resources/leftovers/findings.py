@@ -9,7 +9,14 @@ from functools import partial
 
 from provisioner.gke.compute import path_of
 from provisioner.resources.leftovers.items import Item
-from provisioner.resources.leftovers.proofs import Verdict, is_gateway_rule, judge, key_in, learn
+from provisioner.resources.leftovers.proofs import (
+    Verdict,
+    gateway_prefix,
+    is_gateway_rule,
+    judge,
+    key_in,
+    learn,
+)
 from provisioner.state.records import ClusterRecord, LeftoverChoice, ResourceRecord
 
 
@@ -55,6 +62,7 @@ def find(subjects: Sequence[Subject], items: Sequence[Item]) -> list[Finding]:
     for item in reversed(items):
         if item.path not in found and (doubt := _by_association(item, found)):
             found[item.path] = doubt
+    found = _gateway_rules(rules, found) | found
     return _chosen([found[item.path] for item in items if item.path in found])
 
 
@@ -133,6 +141,17 @@ def _by_association(item: Item, found: Mapping[str, Finding]) -> Finding | None:
         return None
     origin = next((found[path] for path in sorted(linked) if path in found), None)
     return Finding(origin.subject, item, Verdict(False, why), origin.judge) if origin else None
+
+
+def _gateway_rules(rules: Sequence[Item], found: Mapping[str, Finding]) -> dict[str, Finding]:
+    """A Gateway's firewall rule links to nothing, but its name begins like the Gateway's parts."""
+    origins = {gateway_prefix(one.item.name): one for one in found.values()}
+    doubt = Verdict(False, "it is named like a Gateway that led to the cluster")
+    return {
+        rule.path: Finding(origin.subject, rule, doubt, origin.judge)
+        for rule in rules
+        if (prefix := gateway_prefix(rule.name)) and (origin := origins.get(prefix))
+    }
 
 
 def _chosen(findings: Sequence[Finding]) -> list[Finding]:

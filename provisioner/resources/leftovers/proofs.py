@@ -25,7 +25,7 @@ _NODE_CLUSTER = "goog-gke-cluster-id-base32"
 DISK_LABELS = (_CREATED_BY, _NODE_CLUSTER, labels.TOKEN)
 # Each captures the key in a name: a Service's UID, the ingress-uid, or a hash of kube-system's UID.
 _KEYED_NAMES = re.compile(
-    r"(?:k8s-fw-|k8s-)?(a[0-9a-f]{31})(?:-deny|-http-hc|-hc)?"
+    r"(?:k8s-fw-|k8s-)?(a[0-9a-f]{31})(?:-deny|-http-hc|-hc)?(?:-ipv6)?"
     r"|k8s-([0-9a-f]{16})-(?:node(?:-hc|-http-hc)?|.+-nmv1-.+)"
     r"|k8s-.+--([0-9a-f]{16})"
     r"|k8s2-(?:(?:tcp|udp|l3|fr|fs|tp|ts|um|rm|cr)-)?([0-9a-z]{8})-.+"
@@ -103,6 +103,10 @@ def key_in(name: str) -> str | None:
     return "".join(match.groups("")) if match else None
 
 
+def gateway_prefix(name: str) -> str | None:
+    return match[0] if (match := re.match("gkegw1-[0-9a-z]{4}-", name)) else None
+
+
 def learn(cluster: ClusterRecord, rules: Sequence[Item], groups: Sequence[Item]) -> Evidence:
     """Add what a project's firewall rules and endpoint groups show of the cluster."""
     evidence, shared = Evidence(cluster), set()
@@ -135,9 +139,9 @@ def judge(item: Item, evidence: Evidence) -> Verdict | None:
 
 def is_gateway_rule(item: Item, network: str) -> bool:
     """Whether GKE named the rule after the network, which is given as a path."""
-    name = rf"gkegw1-l7-{re.escape(network.rpartition('/')[2])}-(global|[a-z]+-[a-z]+\d+)"
+    ending = rf"l7-{re.escape(network.rpartition('/')[2])}-(global|[a-z]+-[a-z]+\d+)"
     in_it = item.collection == "firewalls" and item.network == network
-    return in_it and bool(re.fullmatch(name, item.name))
+    return in_it and bool(re.fullmatch(f"gkegw1-([0-9a-z]{{4}}-)?{ending}", item.name))
 
 
 def _disk(disk: Item, evidence: Evidence) -> Verdict | None:
@@ -207,6 +211,16 @@ def _subnet(subnet: Item, evidence: Evidence) -> Verdict | None:
     return Verdict(True, "GKE made it for the cluster's nodes") if ours else None
 
 
+def _forwarding_rule(rule: Item, evidence: Evidence) -> Verdict | None:
+    """A newer external load balancer has its Service's UID only in the names of these rules."""
+    backend = str(rule.json.get("backendService")).rpartition("/")[2]
+    controllers = key_in(rule.name) and "networking.gke.io/service-name" in rule.description
+    why = "GKE named it, and it leads to a backend service of the cluster"
+    return _by_name(rule, evidence) or _by_key(
+        key_in(backend) if controllers else None, why, evidence
+    )
+
+
 def _by_name(item: Item, evidence: Evidence) -> Verdict | None:
     why = "its name has an identifier of the cluster or of its Service"
     return _by_key(key_in(item.name), why, evidence) or _by_backend_name(item, evidence)
@@ -235,6 +249,7 @@ def _by_backend_name(item: Item, evidence: Evidence) -> Verdict | None:
 _JUDGES = {
     "disks": _disk,
     "firewalls": _firewall,
+    "forwardingRules": _forwarding_rule,
     "networkEndpointGroups": _endpoint_group,
     "routes": _route,
     "subnetworks": _subnet,

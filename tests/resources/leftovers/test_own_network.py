@@ -14,7 +14,7 @@ def collections(sim):
 
 def add_gateway_rule(sim):
     (network,) = [one for one in sim.cloud.compute_resources() if one.collection == "networks"]
-    path = f"projects/{PROJECT}/global/firewalls/gkegw1-l7-{network.name}-global"
+    path = f"projects/{PROJECT}/global/firewalls/gkegw1-nv9e-l7-{network.name}-global"
     return sim.cloud.add_compute_resource(path, {"network": network.name})
 
 

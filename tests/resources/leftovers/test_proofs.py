@@ -164,6 +164,7 @@ def test_an_identifier_that_was_copied_from_another_cluster_proves_nothing():
 def test_a_gateways_rule_is_proven_by_the_whole_name_of_its_network():
     network = "projects/p/global/networks/ours"
     assert is_gateway_rule(rule("gkegw1-l7-ours-us-east1", network="ours"), network)
+    assert is_gateway_rule(rule("gkegw1-nv9e-l7-ours-global", network="ours"), network)
     assert not is_gateway_rule(rule("gkegw1-l7-ours-global", network="other"), network)
     assert not is_gateway_rule(rule("gkegw1-l7-ours-too-global", network="ours"), network)
 

@@ -47,7 +47,7 @@ def test_delete_removes_every_proven_leftover_and_nothing_else(disk_labels):
         assert cleanup.ok
         assert finished(sim)
         assert deleted(sim) == deletable(sim)
-        assert sum(one.state == "deleted" for one in cleanup.leftovers) == len(deleted(sim)) == 39
+        assert sum(one.state == "deleted" for one in cleanup.leftovers) == len(deleted(sim)) == 46
         # No delete was sent before its turn, or for something in use.
         assert {one.status for one in sim.cloud.requests if one.call.endswith(".delete")} == {200}
         reported = {one.name for one in cleanup.leftovers if one.state == "reported"}
