@@ -86,6 +86,8 @@ def _test_and_close(job: Job, session: Session, ready: Run, command: tuple[str, 
         child.wait(cancellation, job.lease_lost)
         status = child.status
     tested, closed = time.time() - began, True
+    # A command that is told to stop may tidy up and exit with 0, which is no pass.
+    stopped = output.signal is not None or session.lost.done()
     try:
         job.reporter.close(session, failed=status != 0)
     except ProvisionError as error:
@@ -95,6 +97,8 @@ def _test_and_close(job: Job, session: Session, ready: Run, command: tuple[str, 
         status = child.finish(cancellation)
 
     output.document.update(run_document(session.run), command_status=status)
+    if stopped and status == 0:
+        status = None
     ending = "was stopped by a signal" if status is None else f"exited with {status}"
     cause = f" {session.lost.result()}" if session.lost.done() else ""
     problem = None if status == 0 else f"The command {ending}.{cause}"

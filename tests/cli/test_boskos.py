@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -64,14 +65,17 @@ def test_a_server_that_drips_is_given_up_on_and_run_exits_with_125(cloud, leased
 
 
 @pytest.mark.slow
-def test_a_lost_lease_stops_a_command_that_ignores_sigterm(cloud, leased, launch):
-    job = launch("run", "spec.yaml", "--", "sh", "-c", "trap '' TERM; touch testing; sleep 600")
+@pytest.mark.parametrize("on_sigterm", ["", "exit 0"])
+def test_a_lost_lease_stops_the_command_and_fails_its_test(cloud, leased, launch, on_sigterm):
+    script = f"trap '{on_sigterm}' TERM; touch testing; sleep 600"
+    job = launch("run", "spec.yaml", "--", "sh", "-c", script)
     job.until(Path("testing").exists)
     cloud.set_boskos_project("leased-1", "busy", "another")
     run = job.finish()
     assert (run.code, states(cloud)[0]) == (125, "busy")
     assert "error: The lease of leased-1 is lost" in run.err
-    assert "is lost" in Path(".provision/artifacts/junit_runner.xml").read_text()
+    report = Path(".provision/artifacts/junit_runner.xml").read_text()
+    assert re.search(r"The command [^<]*\. The lease of leased-1 is lost", report)
     assert all(one.delete_accepted_at for one in cloud.history)
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -61,6 +62,17 @@ def test_run_forwards_the_signal_and_goes_down(cloud, launch, provision):
     assert (provision("down").code, states()) == (0, ["ready"])
     run.send_signal(TERM)
     assert (run.finish().code, states()) == (7, ["deleting"])
+
+
+def test_a_cancelled_command_that_exits_with_0_has_not_passed(cloud, launch):
+    script = "trap 'exit 0' TERM; touch started; while :; do sleep 0.02; done"
+    run = launch("run", "spec.yaml", "--json", "--artifacts", "out", "--", "sh", "-c", script)
+    run.until(Path("started").exists)
+    run.send_signal(TERM)
+    ended = run.finish()
+    assert (ended.code, ended.json["error"]["class"]) == (143, "interrupted")
+    failure = ElementTree.parse("out/junit_runner.xml").find(".//*[@name='Test']/failure")
+    assert failure.text == "The command was stopped by a signal."
 
 
 def test_run_does_not_wait_for_a_command_that_ignores_the_signal(cloud, launch):
