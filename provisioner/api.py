@@ -59,7 +59,7 @@ def up(
     path = absolute(kubeconfig) if kubeconfig else None
     how = UpOptions(keep_on_failure, False, readiness, in_background, path)
     session = Session(_workspace(options), spec, how, run_id=run_id)
-    with _cancelled_by_sigterm(session):
+    with _cancelled_by_signals(session):
         return open_sessions.bring_up(session)
 
 
@@ -78,7 +78,7 @@ def clusters(
         raise UsageError(f"keep is {keep!r}. It must be one of {', '.join(get_args(Keep))}.")
     how = UpOptions(readiness=readiness, kubeconfig=absolute(kubeconfig) if kubeconfig else None)
     session = Session(_workspace(options), spec, how, run_id=run_id, keep=keep)
-    with _cancelled_by_sigterm(session):
+    with _cancelled_by_signals(session):
         run = open_sessions.bring_up(session)
         try:
             yield run
@@ -204,7 +204,7 @@ def _workspace(options: Options, defaults: Mapping[str, Any] | None = None) -> W
     return Workspace(**settings)
 
 
-def _cancelled_by_sigterm(session: Session) -> contextlib.AbstractContextManager[None]:
+def _cancelled_by_signals(session: Session) -> contextlib.AbstractContextManager[None]:
     return responding(
         Response("library", session.workspace.cancellation, partial(open_sessions.cancel, session))
     )

@@ -249,7 +249,8 @@ def test_overlapping_blocks_keep_the_handler_until_the_last_has_ended(cloud):
 
 @pytest.mark.parametrize("entering", [True, False], ids=["entering", "in the block"])
 @pytest.mark.parametrize(
-    ("number", "status"), [(signal.SIGINT, -signal.SIGINT), (signal.SIGTERM, 143)]
+    ("number", "status"),
+    [(signal.SIGINT, -signal.SIGINT), (signal.SIGTERM, 143), (signal.SIGHUP, 129)],
 )
 def test_a_signal_takes_the_clusters_down(cloud, script, entering, number, status):
     process = script(

@@ -29,7 +29,8 @@ class Response:
 
     # A command takes SIGINT, SIGTERM and SIGHUP, and is ended if it is not done in time.
     # pytest takes the same, and is ended only if its log is stalled: fixtures may need longer.
-    # A library call takes only a SIGTERM that nobody else handles, and exits after the cleanup.
+    # A library call takes a SIGTERM or SIGHUP that nobody else handles, and exits after the
+    # cleanup. SIGINT reaches it as KeyboardInterrupt.
     role: Literal["command", "pytest", "library"]
     cancellation: Cancellation
     # It runs on a thread of its own, since the interrupted code may hold a lock that it needs.
@@ -62,7 +63,7 @@ def responding(response: Response) -> Iterator[None]:
         yield
     finally:
         if response in _handled and response.role == "library":
-            # SIGTERM would have ended the program here, so it does not get to go on.
+            # The signal would have ended the program here, so it does not get to go on.
             threading.Event().wait()
         with contextlib.suppress(ValueError):
             _responses.remove(response)
@@ -125,7 +126,7 @@ def _log_is_stalled() -> bool:
 
 
 def _numbers(response: Response) -> set[signal.Signals]:
-    return {signal.SIGTERM} if response.role == "library" else STOPPING
+    return STOPPING - {signal.SIGINT} if response.role == "library" else STOPPING
 
 
 def _on_main_thread() -> bool:
