@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from provisioner.doctor.verdict import Verdict, failed, passed, unchecked
 from provisioner.engine.world import World
-from provisioner.resources.lease.client import BoskosClient
+from provisioner.resources.lease.client import BoskosClient, counts_nothing
 from provisioner.spec import Boskos
 
 _TIMEOUT = 10.0
@@ -16,6 +16,8 @@ def check_boskos(world: World, boskos: Boskos) -> Iterator[Verdict]:
     reply = BoskosClient(world, boskos.url).metric(boskos.type, _TIMEOUT)
     if isinstance(by_state := reply.field("current"), dict):
         yield passed(f"It has {boskos.type}, with {by_state.get('free', 0)} free now.")
+    elif counts_nothing(reply):
+        yield failed(f"{boskos.url} has no type {boskos.type}.", "Check `type` under `boskos`.")
     elif reply.passing:
         fix = "Run this where the job runs, since Boskos is often inside the CI's cluster."
         yield unchecked(f"{boskos.url}: {reply}.", fix)

@@ -145,9 +145,12 @@ class BoskosApi:
         return owners
 
     def _metric(self, request: Request) -> Json:
-        projects = self._of_type(request.query["type"])
+        kind = request.query["type"]
+        if kind not in self._settings.projects:
+            raise ApiError(404, f"no available resource {kind}, try again later.")
+        projects = self._of_type(kind)
         return {
-            "type": request.query["type"],
+            "type": kind,
             "current": dict(Counter(one.state for one in projects)),
             "owner": dict(Counter(one.owner for one in projects)),
         }

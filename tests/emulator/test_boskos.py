@@ -86,6 +86,8 @@ def test_the_routes_for_operators():
     assert reset.body == {"p": "me"}
     counts = call(cloud, "metric", "GET", type="gke-project").body["current"]
     assert counts == {"dirty": 1, "busy": 1}
+    unknown = call(cloud, "metric", "GET", type="typo")
+    assert (unknown.status, unknown.body.startswith(b"no available resource")) == (404, True)
 
 
 def test_any_other_path_answers_200_with_nothing(serve):

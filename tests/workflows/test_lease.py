@@ -115,6 +115,13 @@ def test_a_wrong_type_or_url_fails_within_seconds(sim, boskos, error, message):
     assert not sim.calls("clusters.create")
 
 
+def test_a_wrong_type_is_named_although_the_first_reply_was_lost(sim):
+    sim.cloud.fault("boskos.acquire", status=502, times=1)
+    with pytest.raises(UsageError, match="has no type gke "):
+        start_job(sim, leased_spec({"type": "gke"})).wait()
+    assert [call.status for call in sim.calls("boskos.metric")] == [404]
+
+
 def test_a_name_that_is_no_project_id_is_released_unused():
     with Sim(boskos={"projects": {"gke-project": ["a/../b"]}}) as sim:
         with pytest.raises(ProvisionError, match="not a project id"):

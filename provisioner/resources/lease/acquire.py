@@ -14,7 +14,7 @@ from provisioner.durations import format_duration
 from provisioner.engine.deadlines import wait_for
 from provisioner.engine.world import World
 from provisioner.errors import ProvisionError, UsageError
-from provisioner.resources.lease.client import BoskosClient, Reply
+from provisioner.resources.lease.client import BoskosClient, Reply, counts_nothing
 from provisioner.spec import Boskos
 from provisioner.state.lease import Lease
 
@@ -83,7 +83,7 @@ class Acquisition:
             if isinstance(count, int) and count > self._stranded:
                 self._stranded = count
                 self._warn("has leased a project")
-        elif reply.status == 404 and "does not exist" in reply.text:
+        elif counts_nothing(reply):
             self._in_doubt = False
         elif not reply.passing:
             self._foreign_replies += 1

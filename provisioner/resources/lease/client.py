@@ -54,6 +54,11 @@ class Reply:
         return f"HTTP {self.status}: {text or 'no text'}" if self.status else text
 
 
+def counts_nothing(metric: Reply) -> bool:
+    """Whether `/metric` knows no project of the type. It words that unlike `/acquire`."""
+    return metric.status == 404 and "no available resource" in metric.text
+
+
 @dataclass(frozen=True)
 class BoskosClient:
     """Any thread may use it. It never uses the transport that holds Google's token."""
