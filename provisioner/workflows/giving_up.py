@@ -40,11 +40,18 @@ class UpControl:
         self.caller_has_finished = False
         # Why Up must fail, if it is not ready yet.
         self.failure: Failure | None = None
+        # Up is to create and decide nothing more, and to leave the run for another process.
+        self.stopped = False
         self._wake: Callable[[], None] = lambda: None
 
     def fail(self, failure: Failure) -> None:
         self.failure = failure
         self._wake()
+
+    def stop(self) -> None:
+        """End Up without rolling back. It still sends the deletes that it has decided on."""
+        self.stopped = True
+        self.request(end_cleanup=True)
 
     def request(self, *, take_down: bool = False, end_cleanup: bool = False) -> None:
         self.take_down |= take_down
@@ -87,15 +94,18 @@ class GivingUp:
         hold = self._started.hold
         return not hold.lost and self._loop.now() < hold.certain_until
 
+    def may_create(self) -> bool:
+        return self.holds_run() and not self._control.stopped
+
     def may_decide(self) -> bool:
         # A ledger with no store is the copy of a run in use, which is never rolled back.
-        return self.holds_run() and not (self.ending and self._ledger.store is None)
+        return self.may_create() and not (self.ending and self._ledger.store is None)
 
     def has_outcome(self) -> bool:
         state = self._ledger.run.state
         # Without the hold, `ready` may be another process's doing, and the clusters its user's.
         self._ready = state == "ready" and self.holds_run()
-        return self._ready or state not in ("creating", "ready")
+        return self._ready or self._control.stopped or state not in ("creating", "ready")
 
     def fail(self, failure: Failure) -> None:
         if not self._ready:
@@ -105,7 +115,7 @@ class GivingUp:
         """Set `ending` if the time has come, before a turn's decision."""
         loop, state = self._loop, self._ledger.stored.state
         open_ended = state == "creating" or (state == "ready" and not self.holds_run())
-        if self.ending or self._ready or not open_ended:
+        if self.ending or self._ready or self._control.stopped or not open_ended:
             return
         self.ending = self._asked_to_end() or self._without_store() or self._failed()
         if not self.ending and isinstance(self._hand_over.result, HandedOver):

@@ -130,7 +130,7 @@ class _Up:
         self._giving_up = GivingUp(
             loop, started, control, checks, hand_over, deadline, options.keep_on_failure, ending
         )
-        self._sender = Sender(loop, self._giving_up.holds_run, poller.read_soon)
+        self._sender = Sender(loop, self._giving_up.may_create, poller.read_soon)
         self._diagnostics = Diagnostics(loop, artifacts, checks.unchecked)
         self._teardown = Teardown(loop, spec, artifacts)
         self._leftovers = Leftovers(loop, "accepted")

@@ -104,7 +104,7 @@ class _Order:
         self._known = known_places(orderer.stock, orderer.spec)
         self._world = replace(orderer.world, emit=self._emit, owner=None)
         self._control = UpControl()
-        self._had_unsent, self._left = has_unsent(spare.run), False
+        self._had_unsent = has_unsent(spare.run)
 
     def run(self) -> None:
         orderer, world, run = self._orderer, self._world, self._spare.run
@@ -118,20 +118,20 @@ class _Order:
             on_update=self._updated,
         ).ledger()
         started = Started(ledger, self._hold, False, world.runtime.now(), claimable=True)
-        with orderer.leave.waking(self._leave):
+        with orderer.leave.waking(self._control.stop):
             if run.state == "ready":
                 self._check(started)
                 return
             if not run.attempts:
                 ledger.remember(self._plan_routes())
             run = up(world, self._spec, started, orderer.options, self._control, lambda run: None)
-        if not self._left and run.state not in ("ready", "down"):
+        if not self._control.stopped and run.state not in ("ready", "down"):
             raise up_error(run)
 
     def _check(self, started: Started) -> None:
         quiet = replace(self._world, emit=lambda event: None)
         failure = check_afresh(quiet, self._spec, started, self._orderer.options, self._control)
-        if isinstance(failure, Failure) and not self._left:
+        if isinstance(failure, Failure) and not self._control.stopped:
             self._fail(failure, discard=failure.error_class not in _NOT_THE_SPARES_FAULT)
 
     def _plan_routes(self) -> Edit:
@@ -164,20 +164,15 @@ class _Order:
     def _updated(self, spare: SpareRecord | None) -> None:
         if spare is None:
             self._world.say("notice", f"{self._spare.id} has left the stock.", self._spare.id)
-            self._leave()
+            self._control.stop()
         elif has_unsent(spare.run):
             self._had_unsent = True
         elif self._orderer.only_order and self._had_unsent and spare.in_stock:
-            self._leave()
-
-    def _leave(self) -> None:
-        """Without its hold, Up decides nothing more, so the spare stays as it is stored."""
-        self._left = self._hold.lost = True
-        self._control.request(end_cleanup=True)
+            self._control.stop()
 
     def _emit(self, event: Event) -> None:
-        # Up would go on to say that it has lost its run, which here is no fault.
-        if self._left or event.kind == "heartbeat":
+        # Once a job has claimed the spare, Up's last writes are refused, which is no fault.
+        if self._control.stopped or event.kind == "heartbeat":
             return
         # The spares of a stock share their profiles' names.
         if event.kind.startswith("attempt"):
