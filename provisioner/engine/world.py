@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from provisioner.errors import UsageError
 from provisioner.gke.client import Gke
 from provisioner.gke.credentials import Identity
+from provisioner.gke.endpoint import GOOGLE
 from provisioner.gke.transport import Transport
 from provisioner.results import Event, EventKind
 from provisioner.runtime import Cancellation, Runtime
@@ -16,6 +18,9 @@ from provisioner.state.store import Store
 
 if TYPE_CHECKING:
     from provisioner.health import Kube
+
+# The user's commands get this variable, so that `extend` finds the ledger from any folder.
+ENCLOSING_STATE = "PROVISION_RUN_STATE"
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,16 @@ class World:
 
     def say(self, kind: EventKind, message: str, run_id: str | None = None) -> None:
         self.emit(Event(kind, message, self.runtime.now(), run_id))
+
+    def variables_for_a_command(self, artifacts: Path | None) -> dict[str, str]:
+        """Return what lets a `provision` inside a user's command reach the run, from any folder."""
+        variables = {
+            "ARTIFACTS": str(artifacts or ""),
+            ENCLOSING_STATE: self.store.location,
+            "PROVISION_ENDPOINT": "" if self.endpoint == GOOGLE else self.endpoint,
+            "PROVISION_TOKEN_COMMAND": self.identity.token_command,
+        }
+        return {name: value for name, value in variables.items() if value}
 
     def check_endpoint(self, run_id: str, recorded: str) -> None:
         """A file never decides where credentials are sent."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -29,6 +30,11 @@ _SINGLE_SURVEY_SECONDS = 30.0
 # A credential plugin gets this long to start and answer, however short the timeout is.
 _SHORTEST_LOGIN_SECONDS = 3.0
 
+STILL_RECONCILING = (
+    "the cluster is healthy, but GKE is still running an operation on it. Until that ends, its"
+    " nodes or its API server may restart, and GKE may refuse to change or delete it."
+)
+
 _NO_CONNECTION = ("unreachable", "untrusted", "credentials")
 _ADVICE = {
     "unreachable": (
@@ -55,6 +61,7 @@ def await_ready(
     sleep: Callable[[float], None] = time.sleep,
     clock: Callable[[], float] = time.monotonic,
     is_reconciling: Callable[[], bool] | None = None,
+    wait_for_gke_until: float = math.inf,
     on_progress: Callable[[str], None] = lambda line: None,
     on_warning: Callable[[str], None] | None = None,
     started: float | None = None,
@@ -64,8 +71,10 @@ def await_ready(
     The error's class is `bringup` where the cluster is at fault, `network` or `permission` where
     this machine is, and `invalid` where the nodes differ from the spec. A zero `timeout` means
     one survey. It counts from `started`, where the caller has spent some of it on logging in.
-    `is_reconciling` says promptly whether GKE has taken the control plane away; without it,
-    connecting is tried until the timeout. Warnings go to `on_warning`, or else to `on_progress`.
+
+    `is_reconciling` asks GKE whether it is running an operation on the cluster. A healthy cluster
+    waits for that to end, but only gets a warning at the timeout or at `wait_for_gke_until`.
+    Warnings go to `on_warning`, or else to `on_progress`.
     """
     end = (clock() if started is None else started) + timeout
     survey_end = end + (_GRACE_SECONDS if timeout else _SINGLE_SURVEY_SECONDS)
@@ -74,14 +83,16 @@ def await_ready(
     shown = None
     while True:
         history.take(Survey(replace(kube, deadline=survey_end), expectation, history.restarts))
-        left = end - clock()
-        if history.is_ready(out_of_time=left <= 0):
+        out_of_time = clock() >= end
+        if history.is_ready(out_of_time=out_of_time) and (
+            out_of_time or not history.ask_gke() or clock() >= wait_for_gke_until
+        ):
             break
         if (line := history.progress()) != shown:
             on_progress(shown := line)
-        sleep(min(poll, left))
-    if history.warning:
-        (on_warning or on_progress)(history.warning)
+        sleep(max(min(poll, end - clock()), 0))
+    for warning in filter(None, (history.warning, history.reconciling and STILL_RECONCILING)):
+        (on_warning or on_progress)(warning)
 
 
 def await_context(
@@ -112,10 +123,11 @@ class _History:
     failed_polls: int = 0
     healthy_polls: int = 0
     connected: bool = False
+    # This is GKE's latest answer.
+    reconciling: bool = False
     # These describe the latest survey, if it failed.
     error: KubeError | None = None
     error_since: float = 0.0
-    reconciling: bool = False
     # These describe the latest survey that finished.
     last_answered_poll: int = 0
     survey_seconds: float = 0.0
@@ -138,7 +150,7 @@ class _History:
                 self._record_error(error, now, survey.answered)
             return
         self.polls += 1
-        self.error, self.reconciling, self.connected = None, False, True
+        self.error, self.connected = None, True
         self.last_answered_poll, self.survey_seconds = self.polls, self.kube.clock() - now
         self.problems, self.warning, self.restarts = (
             survey.problems,
@@ -159,15 +171,17 @@ class _History:
         self.polls += 1
         self.failed_polls += 1
         self.connected |= answered or error.fault not in _NO_CONNECTION
-        if error.fault != "unreachable":
-            self.reconciling = False
-        elif self.is_reconciling:
-            # While GKE cannot be asked, its last answer stands.
-            with suppress(ProvisionError):
-                self.reconciling = self.is_reconciling()
-        if self.reconciling or not self.error or self.error.fault != error.fault:
+        away = error.fault == "unreachable" and self.ask_gke()
+        if away or not self.error or self.error.fault != error.fault:
             self.error_since = now
         self.error = error
+
+    def ask_gke(self) -> bool:
+        """Return whether GKE is reconciling. While it cannot be asked, its last answer stands."""
+        if self.is_reconciling:
+            with suppress(ProvisionError):
+                self.reconciling = self.is_reconciling()
+        return self.reconciling
 
     def is_ready(self, *, out_of_time: bool) -> bool:
         """Return whether the cluster is ready. Raise once there is no point in waiting."""
@@ -177,7 +191,7 @@ class _History:
             may_start = self.error.fault == "unreachable" and not self.is_reconciling
             if out_of_time or (now - self.error_since >= self.give_up_after and not may_start):
                 self._raise_if_this_machine_is_at_fault(self.error)
-        elif lost := [problem for problem in self.problems if self._will_not_recover(problem, now)]:
+        elif lost := self._lasting_problems(now):
             others = len(self.problems) - len(lost)
             notes = [f"Still waiting for {counted(others, 'other')}."] if others else []
             raise self._failure("cannot become ready", lost, notes)
@@ -197,16 +211,25 @@ class _History:
         return True
 
     def progress(self) -> str:
-        if self.reconciling:
+        if self.reconciling and self.error and self.error.fault == "unreachable":
             return "waiting for the API server: GKE is reconciling the cluster"
         if self.error:
             return f"waiting for the API server: {one_line(self.error, limit=PROGRESS_WIDTH)}"
+        if self.reconciling and not self.problems:
+            return "healthy; waiting for GKE to finish an operation on the cluster"
         return progress_line(self.problems)
 
-    def _will_not_recover(self, problem: Problem, now: float) -> bool:
-        if problem.outlook == Outlook.STUCK:
-            return now - self.stuck_since[problem.ref] >= self.give_up_after
-        return problem.outlook == Outlook.HOPELESS
+    def _lasting_problems(self, now: float) -> list[Problem]:
+        """Return the problems that more waiting would not mend."""
+        hopeless = [each for each in self.problems if each.outlook == Outlook.HOPELESS]
+        stuck = [
+            each
+            for each in self.problems
+            if each.outlook == Outlook.STUCK
+            and now - self.stuck_since[each.ref] >= self.give_up_after
+        ]
+        # An upgrade or a repair adds nodes and disturbs pods for as long as it runs.
+        return hopeless if stuck and not hopeless and self.ask_gke() else hopeless + stuck
 
     def _raise_if_this_machine_is_at_fault(self, error: KubeError) -> None:
         server, advice = self.kube.server, _ADVICE.get(error.fault)

@@ -11,11 +11,12 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from provisioner.engine.world import ENCLOSING_STATE as ENCLOSING_STATE
 from provisioner.engine.world import World
 from provisioner.errors import UsageError
 from provisioner.files import absolute
 from provisioner.gke.credentials import Identity
-from provisioner.gke.endpoint import GOOGLE, check_endpoint
+from provisioner.gke.endpoint import check_endpoint
 from provisioner.gke.labels import is_spare
 from provisioner.gke.transport import Transport
 from provisioner.results import Event
@@ -33,8 +34,6 @@ from provisioner.threads import BackgroundQueue, usual_signals
 if TYPE_CHECKING:
     from provisioner.health import Kube
 
-# `run` gives its command this variable, so that `extend` finds the ledger from any folder.
-ENCLOSING_STATE = "PROVISION_RUN_STATE"
 # A caller stops waiting for its events once one has taken this long, or after a signal that long.
 _STALLED, _STALLED_AFTER_A_SIGNAL = 1.0, 0.2
 
@@ -105,13 +104,7 @@ class Workspace:
         }
 
     def variables_for_a_command(self) -> dict[str, str]:
-        """Return what lets a `provision` inside `run` reach the run, from any folder."""
-        variables = {"ARTIFACTS": str(self.artifacts), ENCLOSING_STATE: self.world.store.location}
-        if self.identity.endpoint != GOOGLE:
-            variables["PROVISION_ENDPOINT"] = self.identity.endpoint
-        if self.identity.token_command:
-            variables["PROVISION_TOKEN_COMMAND"] = self.identity.token_command
-        return variables
+        return self.world.variables_for_a_command(self.artifacts)
 
     def open_store(self, location: str) -> Store:
         location = store_location(location)

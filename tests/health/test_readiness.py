@@ -278,3 +278,23 @@ def test_a_survey_that_the_timeout_cuts_short_does_not_fail_a_healthy_cluster(cl
 def test_one_good_poll_does_not_pass_a_server_that_then_stalls(cluster):
     stall(cluster, 5)
     assert "the API server failed 1 of 2 polls" in str(cluster.failure(timeout=15))
+
+
+def test_a_healthy_cluster_waits_for_an_operation_of_gkes(cluster):
+    said = []
+    assert cluster.wait(is_reconciling=lambda: cluster.now < 100, on_progress=said.append) == 100
+    assert said[1:] == ["healthy; waiting for GKE to finish an operation on the cluster"]
+
+
+@pytest.mark.parametrize(("limits", "waited"), [({}, 600), ({"wait_for_gke_until": 50}, 50)])
+def test_an_operation_that_outlasts_the_wait_is_a_warning(cluster, limits, waited):
+    warnings = []
+    assert cluster.wait(is_reconciling=lambda: True, on_warning=warnings.append, **limits) == waited
+    [warning] = warnings
+    assert warning.startswith("the cluster is healthy, but GKE is still running an operation")
+
+
+def test_the_extra_node_of_an_upgrade_is_no_mismatch(cluster):
+    cluster.at(200, {**node("b"), "spec": {"unschedulable": True}})
+    expectation = expectation_of(requested(1), zones=1)
+    assert cluster.wait(expectation, is_reconciling=lambda: cluster.now < 200) == 210

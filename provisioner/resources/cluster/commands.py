@@ -14,18 +14,18 @@ from pathlib import Path
 
 from provisioner import health
 from provisioner.durations import format_duration
+from provisioner.engine.world import World
 from provisioner.errors import ProvisionError
-from provisioner.gke.credentials import Identity
 from provisioner.gke.kubeconfig import write_kubeconfig
 from provisioner.gke.resources import GkeCluster
 from provisioner.results import Cluster, tester_env
 from provisioner.runtime import Runtime
 from provisioner.spec import Command
-from provisioner.state.records import ClusterRecord
+from provisioner.state.records import ClusterRecord, RunRecord
 from provisioner.threads import usual_signals
 
-# Of a command's output, the last so many bytes are kept, and so many characters go into an error.
-_KEPT_BYTES, _QUOTED = 1_000_000, 4000
+# Both are taken from the end of a command's output.
+_KEPT_BYTES, _QUOTED_CHARACTERS = 1_000_000, 4000
 
 
 class Cancelled(Exception):
@@ -42,7 +42,7 @@ class Finished:
 
     @property
     def error(self) -> str:
-        return f"{self.problem}.\n{self.output[-_QUOTED:]}".strip()
+        return f"{self.problem}.\n{self.output[-_QUOTED_CHARACTERS:]}".strip()
 
 
 class ClusterTask:
@@ -63,8 +63,8 @@ class ClusterTask:
         if self._cancelled:
             raise Cancelled
 
-    def execute(self, label: str, command: Command, variables: dict[str, str]) -> Finished:
-        label, env = f"{label} ({os.path.basename(command.argv[0])})", {**os.environ, **variables}
+    def execute(self, label: str, command: Command, env: dict[str, str]) -> Finished:
+        label = f"{label} ({os.path.basename(command.argv[0])})"
         self.sleep(0)
         with tempfile.TemporaryFile() as file:
             problem = self._run(command, env, file.fileno())
@@ -105,14 +105,20 @@ class ClusterTask:
 
 @contextlib.contextmanager
 def command_env(
-    record: ClusterRecord, cluster: GkeCluster, identity: Identity
+    world: World, run: RunRecord, record: ClusterRecord, cluster: GkeCluster, artifacts: Path | None
 ) -> Iterator[dict[str, str]]:
-    """Yield variables in which this cluster is the only one. A full disk is a ProvisionError."""
+    """Yield an environment in which this run and this cluster are the only ones."""
+    env = dict(os.environ)
+    # An enclosing or earlier run may have set these, and they would lead a command to that run.
+    env.pop("PROVISION_ENDPOINT", None)
+    if env.get("PROVISION_RUN_ID") != run.id:
+        env.pop("PROVISION_RUN_ID", None)
+    env |= world.variables_for_a_command(artifacts) | {"GKE_RUN_ID": run.id}
     try:
         with tempfile.TemporaryDirectory(prefix="provision-", ignore_cleanup_errors=True) as folder:
             path = Path(folder, "kubeconfig")
-            write_kubeconfig(path, {record.context: cluster}, identity)
-            yield tester_env([Cluster.of(record, path)])
+            write_kubeconfig(path, {record.context: cluster}, world.identity)
+            yield env | tester_env([Cluster.of(record, path)])
     except OSError as error:
         raise ProvisionError(f"Cannot write a temporary file: {error}. Check TMPDIR.") from None
 

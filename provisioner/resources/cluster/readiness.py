@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from provisioner import health
 from provisioner.engine.loop import Loop, Tracked
 from provisioner.engine.workers import Lane
 from provisioner.engine.world import World
 from provisioner.errors import Failure, NotReadyError, ProvisionError
 from provisioner.gke.resources import GkeCluster
-from provisioner.health.readiness import STEADY_POLLS
+from provisioner.health.readiness import GIVE_UP_POLLS, STEADY_POLLS, STILL_RECONCILING
 from provisioner.policy.observations import Failed, Observation, Ready, SetUp
 from provisioner.policy.up import is_sound
+from provisioner.resources.cluster.check import check_cluster
 from provisioner.resources.cluster.commands import Cancelled, ClusterTask, command_env, save_output
 from provisioner.resources.cluster.identity import note_meanwhile
-from provisioner.resources.cluster.kind import read_own
-from provisioner.resources.cluster.request import request_body, settings_of
 from provisioner.resources.cluster.tracking import cluster_of, tracked_clusters
 from provisioner.results import EventKind
-from provisioner.spec import Profile, Release, Spec
+from provisioner.spec import Profile, Spec
 from provisioner.state.records import ClusterRecord, Key, RunRecord
 
 _CHECKS = Lane("check", 16)
@@ -49,6 +47,10 @@ class ReadinessChecks:
         self._tasks: dict[Key, ClusterTask] = {}
         # A resumed run's clusters may have broken since, so only this process's checks count.
         self._passed = set(passed)
+        # What the loop had last read of each cluster when its check passed.
+        self._read_at_pass: dict[Key, GkeCluster | None] = {}
+        # Waiting for an operation of GKE's must not use up the run's own time.
+        self._wait_for_gke_until = loop.now() + spec.timeout - GIVE_UP_POLLS * loop.poll
         self._waiting_for: dict[Key, str] = {}
         self._warned: set[tuple[Key, str]] = set()
 
@@ -72,6 +74,8 @@ class ReadinessChecks:
             elif (
                 cluster and cluster.api_server and not self._loop.workers.running(_CHECKS, one.key)
             ):
+                if self._began_reconciling(one.key, cluster):
+                    self._passed.discard(one.key)
                 won = run.attempts[record.attempt - 1].outcome == "won"
                 if not self._has_passed(record) or (won and not self.finished(record)):
                     self._start(one, record, cluster)
@@ -82,6 +86,12 @@ class ReadinessChecks:
 
     def _has_passed(self, record: ClusterRecord) -> bool:
         return record.key in self._passed or record.profile in self.unchecked
+
+    def _began_reconciling(self, key: Key, cluster: GkeCluster) -> bool:
+        """A cluster that has passed may wait long for the others, and GKE may change it then."""
+        read_since = self._read_at_pass.get(key, cluster) is not cluster
+        gave_up = (key, STILL_RECONCILING) in self._warned
+        return read_since and cluster.status == "RECONCILING" and not gave_up
 
     def _start(self, one: Tracked, record: ClusterRecord, cluster: GkeCluster) -> None:
         loop, key = self._loop, record.key
@@ -94,6 +104,7 @@ class ReadinessChecks:
             self._profiles[record.profile],
             record.profile not in self.unchecked,
             self._passes,
+            self._wait_for_gke_until,
             self._artifacts,
             task,
             lambda kind, line: loop.workers.post(partial(self._say, kind, key, line)),
@@ -130,6 +141,7 @@ class ReadinessChecks:
                 self._loop.say("warning", record.key, str(result))
         elif result is not None:
             self._passed.add(record.key)
+            self._read_at_pass[record.key] = cluster_of(self._loop.tracked[record.key])
             self._loop.observe(record.key, [result, *noted()])
 
 
@@ -144,6 +156,7 @@ class _Check:
     profile: Profile
     checked: bool
     passes: int
+    wait_for_gke_until: float
     artifacts: Path | None
     task: ClusterTask
     say: Callable[[EventKind, str], None]
@@ -153,7 +166,7 @@ class _Check:
         return Ready()
 
     def set_up(self) -> Observation:
-        with command_env(self.record, self.cluster, self.world.identity) as env:
+        with command_env(self.world, self.run, self.record, self.cluster, self.artifacts) as env:
             for index, command in enumerate(self.profile.setup):
                 self.say("progress", f"running {(label := f'setup[{index}]')}")
                 finished = self.task.execute(label, command, env)
@@ -170,36 +183,20 @@ class _Check:
         return SetUp()
 
     def _wait(self, *, all_namespaces: bool, after_setup: bool) -> None:
-        readiness, server = self.profile.readiness, self.cluster.api_server
-        if not (self.checked and readiness and server):
-            return
-        # GKE reports the version that the create asked for, which a resumed run cannot know.
-        pinned = settings_of(self.profile, self.run, self.record).version
-        release = Release(self.cluster.json.get("initialClusterVersion") if pinned else None)
-        expectation = health.expectation_of(
-            request_body(self.world, self.profile, self.run, self.record, release),
-            zones=self.cluster.zones,
-            workloads=readiness.workloads,
-            verify=readiness.verify,
-            after_setup=after_setup,
-        )
-        with self.world.connect_kube(*server) as kube:
-            health.await_ready(
-                kube,
-                replace(expectation, namespaces=()) if all_namespaces else expectation,
-                timeout=readiness.timeout,
-                poll=self.run.timing.poll,
-                passes=self.passes,
+        if self.checked:
+            check_cluster(
+                self.world,
+                self.run,
+                self.record,
+                self.cluster,
+                self.profile,
+                say=self.say,
                 sleep=self.task.sleep,
-                clock=self.world.runtime.now,
-                is_reconciling=self._is_reconciling,
-                on_progress=partial(self.say, "progress"),
-                on_warning=partial(self.say, "warning"),
+                passes=self.passes,
+                all_namespaces=all_namespaces,
+                after_setup=after_setup,
+                wait_for_gke_until=self.wait_for_gke_until,
             )
-
-    def _is_reconciling(self) -> bool:
-        cluster = read_own(self.world, self.run, self.record)
-        return cluster is not None and cluster.status == "RECONCILING"
 
 
 def _result_of(step: Callable[[], Observation]) -> Observation | ProvisionError | None:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from provisioner.engine.loop import Loop, Tracked
 from provisioner.engine.reader import Reader
 from provisioner.engine.workers import Lane
+from provisioner.engine.world import World
 from provisioner.errors import ProvisionError
 from provisioner.resources.cluster.commands import Cancelled, ClusterTask, command_env, save_output
 from provisioner.results import EventKind
-from provisioner.spec import Profile, Spec
-from provisioner.state.records import ClusterRecord, Key
+from provisioner.spec import Spec
+from provisioner.state.records import ClusterRecord, Key, RunRecord
 
 _TEARDOWNS = Lane("teardown", 16)
 
@@ -55,7 +57,9 @@ class Teardown:
         loop.wake_at(self._until)
         if key not in self._tasks:
             task = self._tasks[key] = ClusterTask(loop.world.runtime)
-            job = partial(self._run, loop.reader(one), record, self._profiles[record.context], task)
+            # A pointer may have led `down` to a store other than its own.
+            world = replace(loop.world, store=one.ledger.store or loop.world.store)
+            job = partial(self._run, world, loop.reader(one), one.ledger.run, record, task)
             loop.workers.start(_TEARDOWNS, key, job, partial(self._report, key))
         return loop.workers.running(_TEARDOWNS, key)
 
@@ -64,16 +68,17 @@ class Teardown:
             task.cancel()
 
     def _run(
-        self, reader: Reader, record: ClusterRecord, profile: Profile, task: ClusterTask
+        self, world: World, reader: Reader, run: RunRecord, record: ClusterRecord, task: ClusterTask
     ) -> _Messages:
         reading = reader.read(operations=False)
         if reading.found is None:
             error = reading.error
             return [("warning", f"teardown was skipped: {error.message}")] if error else []
         messages: _Messages = []
+        cluster = reading.found.details
         try:
-            with command_env(record, reading.found.details, self._loop.world.identity) as env:
-                for index, command in enumerate(profile.teardown):
+            with command_env(world, run, record, cluster, self._artifacts) as env:
+                for index, command in enumerate(self._profiles[record.context].teardown):
                     finished = task.execute(label := f"teardown[{index}]", command, env)
                     if finished.problem:
                         messages.append(("warning", finished.error))
