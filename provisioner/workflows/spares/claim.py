@@ -11,6 +11,7 @@ from provisioner.durations import format_duration
 from provisioner.engine.world import World
 from provisioner.errors import Failure
 from provisioner.policy.failover import groups_of
+from provisioner.policy.outcomes import INTERRUPTED
 from provisioner.policy.spares import adoption, match, slots
 from provisioner.policy.spares.choice import Offer, Shown, needs_attention, offer_for
 from provisioner.spec import Spec
@@ -19,7 +20,7 @@ from provisioner.state.records import RunRecord
 from provisioner.state.spares import SlotId, SpareRecord, StockRecord
 from provisioner.workflows.giving_up import UpControl
 from provisioner.workflows.spares.after_claim import AfterClaim
-from provisioner.workflows.spares.check import check_afresh, one_pass_is_enough
+from provisioner.workflows.spares.check import read_clusters, survey_clusters
 from provisioner.workflows.spares.hand_off import claim_of, finish_own_hand_offs
 from provisioner.workflows.spares.reading import Stocked, list_clusters, read_stocks
 from provisioner.workflows.spares.taking import Taker
@@ -163,8 +164,16 @@ class _Claim:
         age = format_duration(now - offer.spare.run.started_at)
         state = "running" if offer.running else "still being created"
         world.say("notice", f"claimed {offer.spare.id}, ordered {age} ago and {state}", job.id)
-        if not one_pass_is_enough(world, offer):
+        if not offer.running:
             return None
-        trial = adoption.adopt(replace(job, attempts=(), clusters=()), offer, now, offer.clusters)
-        on_trial = replace(started, ledger=Ledger(None, trial))
-        return check_afresh(world, self.spec, on_trial, options, control)
+        run = adoption.adopt(replace(job, attempts=(), clusters=()), offer, now, None)
+        if isinstance(reads := read_clusters(world, self.spec, run), Failure):
+            return None if reads == INTERRUPTED else reads
+        old_enough = offer.spare.passed_readiness or all(one.has_started for one in reads)
+        if not (old_enough and all(one.can_be_surveyed for one in reads)):
+            return None
+        until = started.began + self.spec.timeout
+        result = survey_clusters(
+            world, self.spec, run, reads, control, until, readiness=options.readiness
+        )
+        return None if result == INTERRUPTED else result

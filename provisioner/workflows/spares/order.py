@@ -29,7 +29,7 @@ from provisioner.state.store import HeldError, Hold
 from provisioner.workflows.down import down
 from provisioner.workflows.giving_up import UpControl
 from provisioner.workflows.routes import plan_routes
-from provisioner.workflows.spares.check import check_afresh
+from provisioner.workflows.spares.check import read_clusters, survey_clusters
 from provisioner.workflows.start import Started, hold_run
 from provisioner.workflows.up import UpOptions, up
 
@@ -120,7 +120,7 @@ class _Order:
         started = Started(ledger, self._hold, False, world.runtime.now(), claimable=True)
         with orderer.leave.waking(self._control.stop):
             if run.state == "ready":
-                self._check(started)
+                self._check()
                 return
             if not run.attempts:
                 ledger.remember(self._plan_routes())
@@ -128,10 +128,18 @@ class _Order:
         if not self._control.stopped and run.state not in ("ready", "down"):
             raise up_error(run)
 
-    def _check(self, started: Started) -> None:
-        quiet = replace(self._world, emit=lambda event: None)
-        failure = check_afresh(quiet, self._spec, started, self._orderer.options, self._control)
-        if isinstance(failure, Failure) and not self._control.stopped:
+    def _check(self) -> None:
+        quiet, spec = replace(self._world, emit=lambda event: None), self._spec
+        run, until = self._spare.run, quiet.runtime.now() + spec.timeout
+        reads = read_clusters(quiet, spec, run)
+        failure = reads if isinstance(reads, Failure) else None
+        if not isinstance(reads, Failure):
+            readiness = self._orderer.options.readiness
+            surveyed = survey_clusters(
+                quiet, spec, run, reads, self._control, until, readiness=readiness
+            )
+            failure = surveyed if isinstance(surveyed, Failure) else None
+        if failure and not self._control.stopped:
             self._fail(failure, discard=failure.error_class not in _NOT_THE_SPARES_FAULT)
 
     def _plan_routes(self) -> Edit:

@@ -30,6 +30,9 @@ K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 
 _THREADS = 32
+# A job has a way round a spare that GKE does not show, so it tries such a read only a few times,
+# with the pauses and timeouts of this many seconds' poll.
+QUICK_TRIES, QUICK_POLL = 3, 1.0
 
 
 class Stocked(NamedTuple):
