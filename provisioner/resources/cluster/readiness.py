@@ -38,7 +38,10 @@ class ReadinessChecks:
         passed: Iterable[Key],
         *,
         one_pass: bool,
+        # While this is true of a cluster, its `setup` does not start and it is not finished.
+        held_back: Callable[[ClusterRecord], bool] = lambda record: False,
     ) -> None:
+        self._held_back = held_back
         self._loop, self._artifacts = loop, artifacts
         self._passes = 1 if one_pass else STEADY_POLLS
         self._profiles = {profile.name: profile for profile in spec.up}
@@ -61,7 +64,7 @@ class ReadinessChecks:
     def finished(self, record: ClusterRecord) -> bool:
         """Whether nothing is left to check or set up."""
         found = self._loop.tracked[record.key].found
-        if not (found and found.reachable and self._has_passed(record)):
+        if not (found and found.reachable and self._has_passed(record)) or self._held_back(record):
             return False
         return record.set_up or not self._profiles[record.profile].setup
 
@@ -77,7 +80,8 @@ class ReadinessChecks:
                 if self._began_reconciling(one.key, cluster):
                     self._passed.discard(one.key)
                 won = run.attempts[record.attempt - 1].outcome == "won"
-                if not self._has_passed(record) or (won and not self.finished(record)):
+                may_set_up = won and not self._held_back(record)
+                if not self._has_passed(record) or (may_set_up and not self.finished(record)):
                     self._start(one, record, cluster)
 
     def close(self) -> None:
