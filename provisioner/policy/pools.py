@@ -44,6 +44,7 @@ class Pool:
     zones: tuple[str, ...]
     # How many of each accelerator are attached.
     cards: Mapping[str, int]
+    # A request leaves it out only for machines that need Hyperdisk.
     disk_type: str
     disk_gb: int
     private: bool
@@ -68,7 +69,7 @@ def pools_of(cluster: Mapping[str, Any], location: str) -> list[Pool]:
                 nodes=int(pool.get("initialNodeCount", 0)) * (len(zones) or ZONES_OF_A_REGION),
                 zones=zones,
                 cards=cards,
-                disk_type=config.get("diskType", "disk"),
+                disk_type=config.get("diskType", "hyperdisk-balanced"),
                 disk_gb=int(config.get("diskSizeGb", _DEFAULT_DISK_GB)),
                 private=bool(pool.get("networkConfig", {}).get("enablePrivateNodes", private)),
                 config=config,

@@ -11,7 +11,7 @@ from provisioner.runs.pointers import unowned_runs
 from provisioner.runs.workspace import Workspace
 from provisioner.spec import Spec
 from provisioner.state.store import Release
-from provisioner.workflows.start import run_digest
+from provisioner.workflows.start import spec_change
 
 
 def reserve(workspace: Workspace, spec: Spec, spec_file: str | None) -> Release:
@@ -46,7 +46,7 @@ def kept_run(
     for pointer, run in unowned_runs(workspace, lambda pointer: True):
         if run.state not in ("creating", "ready") or run.finished(now):
             continue
-        changed = run.spec_digest != run_digest(run.id, spec, projects)
+        changed = spec_change(run, spec, projects) is not None
         if spec_file and pointer.spec_file:
             same_source = spec_file == pointer.spec_file
         else:

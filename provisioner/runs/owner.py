@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import getpass
+import hashlib
 from collections.abc import Mapping
 
-from provisioner.spec.values.names import label_value
+from provisioner.spec.values.names import MAX_LABEL_VALUE, label_value
 
 # For each kind of runner, the variables that name a job. All must be set.
 _JOB_VARIABLES = (
@@ -22,7 +23,12 @@ _JOB_VARIABLES = (
 def current_owner(env: Mapping[str, str]) -> str | None:
     """Return a valid label value. An empty PROVISION_OWNER asks for none."""
     name = env["PROVISION_OWNER"] if "PROVISION_OWNER" in env else _job(env) or _user()
-    return label_value(name).strip("-") or None
+    owner = label_value(name).strip("-")
+    if len(owner) > MAX_LABEL_VALUE:
+        # Jobs whose long names differ only at the end must not share an owner.
+        digest = hashlib.sha256(owner.encode()).hexdigest()[:8]
+        return f"{owner[: MAX_LABEL_VALUE - len(digest) - 1]}-{digest}"
+    return owner or None
 
 
 def _job(env: Mapping[str, str]) -> str | None:

@@ -10,9 +10,10 @@ from provisioner.spec.reading.keys import without
 from provisioner.spec.reading.section import CommaList, Item, ListOf, fingerprint, listed
 from provisioner.spec.reading.tree import Faults, Node
 from provisioner.spec.request.conflicts import location_faults, settings_faults
-from provisioner.spec.settings.cluster import Settings, overlay
+from provisioner.spec.settings.cluster import Settings
+from provisioner.spec.settings.layers import overlay
 from provisioner.spec.values.locations import Location, is_wildcard, known_zones, region_of
-from provisioner.spec.values.names import MAX_NAME, Name
+from provisioner.spec.values.names import MAX_NAME, Name, name_stem
 from provisioner.spec.values.scalars import (
     DURATION_OR_OFF,
     OFF,
@@ -110,6 +111,9 @@ class Profile(Defaults):
     name: Name
     """The prefix of the clusters' names, and the name of their kubeconfig context."""
 
+    # The values that `digests.whole_digest` takes in place of this profile's.
+    _in_format_2: Mapping[str, Any] = {}
+
     if TYPE_CHECKING:
 
         def __init__(
@@ -146,6 +150,17 @@ class Profile(Defaults):
             return (self.name,)
         return tuple(f"{self.name}-{index}" for index in range(self.count))
 
+    @property
+    def name_notice(self) -> str | None:
+        """Say what the clusters are called, if the name is too long to take a suffix."""
+        context = self.contexts[-1]
+        if self.exact_name or (stem := name_stem(context)) == context:
+            return None
+        return self.where("name").say(
+            f"{context} leaves no room for a random suffix in GKE's {MAX_NAME} characters, so its "
+            f"cluster is called {stem}-XXXXXX. The kubeconfig context keeps the whole name."
+        )
+
     @cached_property
     def places(self) -> tuple[Place, ...]:
         """`location` and then `retry_locations`."""
@@ -175,9 +190,12 @@ class Profile(Defaults):
 
 
 def _place(own: Settings, fallback: Fallback) -> Place:
-    keys = sorted(fallback.model_fields_set - {"location"})
-    settings = overlay(Settings, own, fallback) if keys else own
-    changed = {key: value for key in keys if (value := getattr(settings, key)) != getattr(own, key)}
+    if fallback.model_fields_set == {"location"}:
+        return Place(fallback.location, own)
+    settings = overlay(Settings, own, fallback)
+    ours, theirs = own.content(), settings.content()
+    keys = sorted(ours | theirs)
+    changed = {key: theirs.get(key) for key in keys if theirs.get(key) != ours.get(key)}
     overrides = f"{','.join(changed)}#{fingerprint(changed)[:12]}" if changed else ""
     return Place(fallback.location, settings, overrides)
 

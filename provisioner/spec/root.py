@@ -10,14 +10,15 @@ from pydantic import WithJsonSchema
 
 from provisioner.errors import SpecError
 from provisioner.spec.boskos import Boskos
-from provisioner.spec.profile import MAX_CLUSTERS, Defaults, Fallback, Profile, expand_places
+from provisioner.spec.digests import layered_in_format_2, whole_digest
+from provisioner.spec.profile import MAX_CLUSTERS, Defaults, Profile, expand_places
 from provisioner.spec.reading.document import TreeBuilder
 from provisioner.spec.reading.keys import without
-from provisioner.spec.reading.section import CommaList, Item, Section, fingerprint, listed
+from provisioner.spec.reading.section import CommaList, Item, Section, listed
 from provisioner.spec.reading.source import read_text
 from provisioner.spec.reading.tree import Faults, Node, Where
 from provisioner.spec.request.network_conflicts import shared_range_faults
-from provisioner.spec.settings.cluster import overlay
+from provisioner.spec.settings.layers import overlay
 from provisioner.spec.values.scalars import (
     DURATION_OR_OFF,
     DURATION_SCHEMA,
@@ -42,6 +43,8 @@ WarningId = Literal[
     "no-channel",
     "auto-upgrade-off",
     "auto-repair-off",
+    "dropped-pool",
+    "pool-still-spot",
 ]
 LeftoverChoice = Literal["report", "delete", "ignore"]
 
@@ -121,13 +124,13 @@ class Spec(Section):
 
     @property
     def notices(self) -> tuple[str, ...]:
-        """One line for each name or label that was made valid."""
-        return self._notices
+        """One line for each name or label that was made valid, or shortened."""
+        return *self._notices, *filter(None, (profile.name_notice for profile in self.up))
 
     @property
     def digest(self) -> str:
         """A SHA-256 of the resolved content, which comments and formatting do not affect."""
-        return fingerprint(self, _digested)
+        return whole_digest(self)
 
     @classmethod
     def expand_short_form(cls, node: Node) -> Node:
@@ -141,6 +144,8 @@ class Spec(Section):
         if self.defaults is None:
             return self
         up = tuple(overlay(Profile, self.defaults, profile) for profile in self.up)
+        for written, layered in zip(self.up, up, strict=True):
+            layered._in_format_2 = layered_in_format_2(self.defaults, written, layered)
         return self.model_copy(update={"up": up, "defaults": None})
 
     def faults(self) -> Faults:
@@ -164,17 +169,6 @@ class Spec(Section):
             if any(place.settings.create_network for place in profile.places)
             for index, _ in expand_places(profile.places)
         )
-
-
-def _digested(section: Section) -> dict[str, Any]:
-    """Return a section's content as the digests in existing ledgers were computed from it."""
-    content = section.content()
-    # Those digests do not tell `authorized_networks: []` from the key's default.
-    if not content.get("authorized_networks", True):
-        content["authorized_networks"] = ()
-        if not isinstance(section, Fallback):
-            del content["authorized_networks"]
-    return content
 
 
 def load_spec(

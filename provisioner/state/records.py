@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar, Literal, Protocol, TypeVar
 
@@ -312,6 +312,8 @@ class RunRecord:
     stocks: tuple[str, ...] = ()
     spare: SpareUse | None = None
     lease: Lease | None = None
+    # A salted digest of each key that a resume must match. Without it, `spec_digest` decides.
+    spec_keys: Mapping[str, str] | None = None
 
     @property
     def resources(self) -> tuple[ResourceRecord, ...]:

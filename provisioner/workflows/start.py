@@ -14,6 +14,7 @@ from provisioner.gke.client import CallError
 from provisioner.policy.outcomes import doom, expiry_after, latest_expired_label
 from provisioner.resources.cluster.kind import read_own
 from provisioner.spec import Spec
+from provisioner.spec.digests import key_digests
 from provisioner.state.lease import Lease
 from provisioner.state.ledger import Ledger
 from provisioner.state.records import ClusterRecord, Key, Record, RunRecord, TimingRecord
@@ -62,11 +63,21 @@ def find_resumable(
         )
     if not may_resume:
         raise UsageError(f"Run {run_id} is still up, and only `up` resumes a run. {way_out}")
-    if run.spec_digest != run_digest(run_id, spec, projects):
-        raise UsageError(
-            f"The spec has changed since run {run_id} began, or its project has. {way_out}"
-        )
+    if change := spec_change(run, spec, projects):
+        raise UsageError(f"The spec has changed since run {run_id} began, {change}. {way_out}")
     return ledger
+
+
+def spec_change(run: RunRecord, spec: Spec, projects: Mapping[str, str]) -> str | None:
+    """Say how the spec differs from the one that the run began with, if it does."""
+    if run.spec_keys is None:
+        same = run.spec_digest == _run_digest(run.id, spec, projects)
+        return None if same else "or its project has"
+    differing = run.spec_keys.items() ^ key_digests(spec, projects, run.id).items()
+    keys = sorted({key for key, _ in differing})
+    if "up" in keys:
+        return f"when its profiles were {', '.join(profile.name for profile in run.profiles)}"
+    return f"in {', '.join(keys)}" if keys else None
 
 
 def begin_run(
@@ -82,7 +93,8 @@ def begin_run(
     new = RunRecord(
         id=run_id,
         endpoint=world.endpoint,
-        spec_digest=run_digest(run_id, spec, projects),
+        spec_digest=_run_digest(run_id, spec, projects),
+        spec_keys=key_digests(spec, projects, run_id),
         started_at=now,
         expires_at=expiry_after(spec.ttl, now),
         timing=TimingRecord(spec.timing.poll, spec.timing.settle, spec.timing.cleanup_grace),
@@ -118,7 +130,7 @@ def _without_attempt(record: Record) -> Record:
     return replace(record, attempt=0)
 
 
-def run_digest(run_id: str, spec: Spec, projects: Mapping[str, str]) -> str:
+def _run_digest(run_id: str, spec: Spec, projects: Mapping[str, str]) -> str:
     # Salted with the id, so that a published ledger is no lookup key for a spec's secrets.
     content = f"{run_id} {spec.digest} {sorted(projects.items())}"
     return hashlib.sha256(content.encode()).hexdigest()

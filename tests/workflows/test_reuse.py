@@ -58,11 +58,33 @@ def test_another_folder_or_another_spec_gets_its_own_run(sim):
 def test_a_changed_spec_is_refused_with_the_command_that_ends_the_old_run(sim, as_file):
     old = job(sim, write("a.yaml") if as_file else spec()).wait()
     changed = write("a.yaml", num_nodes=2) if as_file else spec(num_nodes=2)
-    with pytest.raises(UsageError, match=f"has changed .* `provision down --run-id {old.id}`"):
+    with pytest.raises(UsageError, match=f"in app.num_nodes. .* down --run-id {old.id}`"):
         job(sim, changed).wait()
     assert len(sim.where()) == 1
     sim.down(old.id, folder="here").wait()
     assert job(sim, changed).wait().id != old.id
+
+
+@pytest.mark.parametrize("key", ["authorized_networks", "scopes"])
+def test_a_repeated_up_sees_a_list_that_has_become_empty(sim, key):
+    sim.up(spec()).wait()
+    with pytest.raises(UsageError, match=f"has changed since run .* began, in app.{key}. End it"):
+        sim.up(spec(**{key: []})).wait()
+
+
+def test_a_repeated_up_with_other_profiles_names_the_runs(sim):
+    sim.up(spec()).wait()
+    with pytest.raises(UsageError, match=r"when its profiles were app\. End it"):
+        sim.up({"project": PROJECT, "up": [{"name": "other", "location": "us-east1-b"}]}).wait()
+
+
+def test_a_change_of_ttl_alone_is_accepted_and_never_shortens_the_run(sim):
+    first, longer, shorter = (
+        job(sim, spec().model_copy(update={"ttl": hours * 3600.0})).wait() for hours in (1, 8, 2)
+    )
+    assert first.id == longer.id == shorter.id
+    assert first.expires_at < longer.expires_at == shorter.expires_at
+    assert len(sim.cloud.history) == 1
 
 
 @pytest.mark.parametrize("fate", ["expired", "vanished"])

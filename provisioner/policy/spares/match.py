@@ -10,8 +10,8 @@ from itertools import product
 from provisioner.durations import format_duration
 from provisioner.spec import Place, Profile, Settings, Spec, region_of
 from provisioner.spec.reading.section import fingerprint
+from provisioner.spec.settings.cluster import RANGE_FIELDS
 from provisioner.spec.values.locations import is_wildcard, is_zone
-from provisioner.spec.warnings.request import RANGES
 from provisioner.state.spares import StockPlace, StockProfile, StockRecord
 
 # These settings tie a cluster to the run that asks for it.
@@ -28,8 +28,8 @@ def why_never(spec: Spec) -> str | None:
         return "exact_name"
     settings = [place.settings for profile in spec.up for place in profile.places]
     # A spare would hold a fixed range, so that no other cluster of the spec could be made.
-    for one, (key, field) in product(settings, RANGES.items()):
-        if "." in str(given := getattr(one, key) or one.passed(*field)):
+    for one, key in product(settings, RANGE_FIELDS):
+        if "." in (given := one.range_of(key)):
             return f"{key}: {given}"
     return next((key for key in _OF_ONE_RUN if any(getattr(one, key) for one in settings)), None)
 

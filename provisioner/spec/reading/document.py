@@ -54,7 +54,8 @@ class TreeBuilder:
         if isinstance(data, list | tuple | set | frozenset):
             ordered = enumerate(data if isinstance(data, list | tuple) else sorted(data, key=str))
             items = (self._node(x, where.item(i, syntax.line_of(x)), depth + 1) for i, x in ordered)
-            return Node([item for item in items if item], where, self.report)
+            kept = [item for item in items if item]
+            return Node(kept, where, self.report, unset_items=len(data) - len(kept))
         if isinstance(data, str):
             return self._scalar(data, where)
         data = os.fsdecode(data) if isinstance(data, os.PathLike) else data

@@ -89,7 +89,8 @@ class Section(pydantic.BaseModel):
             if child.value is not None:
                 origins[key] = child.where
                 with suppress(Unreadable):
-                    values[key] = validated(child, _adapter(cls, key).validate_python)
+                    value = validated(child, _adapter(cls, key).validate_python)
+                    values[key] = child.or_empty(value)
             elif not fields[key].is_required():
                 values[key] = fields[key].get_default()
         missing = [key for key in fields if fields[key].is_required() and key not in values]

@@ -17,6 +17,13 @@ MAX_FAULTS = 100
 BROKEN = object()
 
 
+class EmptyMapping(dict[str, Any]):
+    """A mapping that was written empty, and so replaces the one in the layer below.
+
+    One that is empty only because its variables are does not.
+    """
+
+
 @dataclass(frozen=True)
 class Where:
     """A position in a spec. One that was built in Python has only a path."""
@@ -60,6 +67,8 @@ class Node:
     merged: frozenset[str] = frozenset()
     # A mapping's keys that an empty variable left out. They are still checked for typos.
     unset: tuple[tuple[str, Where], ...] = ()
+    # How many of a list's items an empty variable left out.
+    unset_items: int = 0
 
     def __str__(self) -> str:
         """Name the value in a message. A variable may hold a secret, so it appears unexpanded."""
@@ -89,6 +98,11 @@ class Node:
     def _is_scalar(self) -> bool:
         value = self.value
         return isinstance(value, str) or (isinstance(value, int | float) and abs(value) < 1e30)
+
+    def or_empty(self, read: Any) -> Any:
+        """Return what was read from this node, or an `EmptyMapping` if it was written as one."""
+        written_empty = read == {} and not (self.value or self.unset or self.unset_items)
+        return EmptyMapping() if written_empty else read
 
     def holding(self, value: object) -> Node:
         return replace(self, value=value)

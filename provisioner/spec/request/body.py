@@ -1,5 +1,6 @@
 """Builds a create request's Cluster from defaults, the spec's keys and passed-through fields."""
 
+import re
 import time
 from collections.abc import Mapping
 from math import ceil
@@ -11,11 +12,12 @@ from provisioner.spec.values.components import OFF_UNLESS_LISTED
 from provisioner.spec.values.locations import is_zone
 
 DEFAULT_POOL = "default-pool"
+DEFAULT_MACHINE = "e2-medium"
 ZONES_OF_A_REGION = 3
 
 _POOL_DEFAULTS: Json = {
     "name": DEFAULT_POOL,
-    "config": {"machineType": "e2-medium"},
+    "config": {"machineType": DEFAULT_MACHINE},
     "management": {"autoRepair": True, "autoUpgrade": True},
 }
 # Further pools inherit these keys, or they would run as another identity or miss a firewall rule.
@@ -23,8 +25,11 @@ _SHARED_BY_POOLS = (
     *("service_account", "scopes", "tags"),
     *("auto_repair", "auto_upgrade", "max_pods_per_node"),
 )
-# These machines cannot boot from a persistent disk.
-_HYPERDISK_ONLY = ("a3-ultragpu", "a4", "c4", "ct6e", "g4", "h4", "m4", "n4", "tpu7", "x4")
+# These machines boot from pd-balanced. Newer ones take only Hyperdisk, which GKE chooses itself.
+_PERSISTENT_DISK_MACHINES = re.compile(
+    r"(?:custom|f1|g1|e2|n1|n2d?|t2[ad]|c2d?|c3d?|h3|m[123]|z3|a2|g2|ct3p?|ct4p|ct5(?:l|lp|p))-"
+    r"(?!.*-metal)|a3-(?:high|mega|edge)gpu-"
+)
 _LONGEST_EXCLUSION = 30 * 86400
 
 
@@ -125,8 +130,9 @@ def _pool(*layers: Mapping[str, object]) -> Json:
     pool = merge(_POOL_DEFAULTS, *layers)
     config = pool["config"]
     config.setdefault("oauthScopes", _default_scopes(config.get("serviceAccount")))
-    usual = "hyperdisk" if config["machineType"].startswith(_HYPERDISK_ONLY) else "pd"
-    config.setdefault("diskType", dig(config, "bootDisk", "diskType") or f"{usual}-balanced")
+    usual = "pd-balanced" if _PERSISTENT_DISK_MACHINES.match(config["machineType"]) else None
+    if disk_type := dig(config, "bootDisk", "diskType") or usual:
+        config.setdefault("diskType", disk_type)
     config.setdefault("diskSizeGb", dig(config, "bootDisk", "sizeGb") or 100)
     bounds = pool.get("autoscaling", {})
     nodes = min(max(3, bounds.get("minNodeCount", 0)), bounds.get("maxNodeCount") or 3)

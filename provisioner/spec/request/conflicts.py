@@ -10,7 +10,7 @@ from provisioner.spec.request.body import DEFAULT_POOL, legacy_pool, pool_bodies
 from provisioner.spec.request.fields import Json, cluster_fields, pool_fields
 from provisioner.spec.request.network_conflicts import network_faults
 from provisioner.spec.request.versions import version_numbers
-from provisioner.spec.settings.cluster import NOT_FOR_AUTOPILOT, Settings, dig
+from provisioner.spec.settings.cluster import NOT_FOR_AUTOPILOT, RANGE_FIELDS, Settings, dig
 from provisioner.spec.settings.nodes import NodeSettings
 from provisioner.spec.values.locations import is_zone, region_of
 from provisioner.spec.values.names import MAX_LABELS
@@ -18,13 +18,7 @@ from provisioner.spec.values.names import MAX_LABELS
 # The API takes these keys' settings in other fields too. A passed one must agree with the key.
 _OTHER_FIELDS = {
     "cluster.initialClusterVersion": "version",
-    "cluster.clusterIpv4Cidr": "pod_range",
-    "cluster.ipAllocationPolicy.clusterIpv4Cidr": "pod_range",
-    "cluster.ipAllocationPolicy.clusterIpv4CidrBlock": "pod_range",
-    "cluster.ipAllocationPolicy.clusterSecondaryRangeName": "pod_range",
-    "cluster.ipAllocationPolicy.servicesIpv4Cidr": "service_range",
-    "cluster.ipAllocationPolicy.servicesIpv4CidrBlock": "service_range",
-    "cluster.ipAllocationPolicy.servicesSecondaryRangeName": "service_range",
+    **{f"cluster.{at}": key for key in ("pod_range", "service_range") for at in RANGE_FIELDS[key]},
     "cluster.masterAuthorizedNetworksConfig": "authorized_networks",
     "cluster.privateClusterConfig.enablePrivateNodes": "private_nodes",
     "cluster.privateClusterConfig.enablePrivateEndpoint": "private_endpoint",

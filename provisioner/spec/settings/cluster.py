@@ -1,4 +1,4 @@
-"""Defines the keys that describe a cluster, and how one layer of them overrides another."""
+"""Defines the keys that describe a cluster."""
 
 from collections.abc import Mapping
 from ipaddress import IPv4Network
@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BeforeValidator, Field
 
 from provisioner.spec.reading.keys import without
-from provisioner.spec.reading.section import CommaList, Item, Section, listed
+from provisioner.spec.reading.section import CommaList, Item, listed
 from provisioner.spec.reading.tree import Node
 from provisioner.spec.settings.firewall import FirewallRule
 from provisioner.spec.settings.nodes import NodePool, NodeSettings
@@ -45,6 +45,25 @@ NOT_FOR_AUTOPILOT = frozenset(NodeSettings.model_fields) - {
     "service_account",
     "tags",
 } | {"addons", "dataplane_v2", "network_policy", "node_pools"}
+
+
+# The fields under `cluster:` that can hold each of these keys' ranges. Some are deprecated.
+RANGE_FIELDS = {
+    "pod_range": (
+        *("clusterIpv4Cidr", "ipAllocationPolicy.clusterIpv4Cidr"),
+        "ipAllocationPolicy.clusterIpv4CidrBlock",
+        "ipAllocationPolicy.clusterSecondaryRangeName",
+    ),
+    "service_range": (
+        *("ipAllocationPolicy.servicesIpv4Cidr", "ipAllocationPolicy.servicesIpv4CidrBlock"),
+        "ipAllocationPolicy.servicesSecondaryRangeName",
+    ),
+    "create_subnetwork": (
+        "ipAllocationPolicy.nodeIpv4Cidr",
+        "ipAllocationPolicy.nodeIpv4CidrBlock",
+    ),
+    "master_range": ("privateClusterConfig.masterIpv4CidrBlock",),
+}
 
 
 def _without_cluster_keys(pool: Node) -> Node:
@@ -127,6 +146,11 @@ class Settings(NodeSettings):
         given = {key: getattr(self, key) for key in keys}
         return {key: IPv4Network(value) for key, value in given.items() if "." in str(value)}
 
+    def range_of(self, key: str) -> str:
+        """Return a size, a range or a name, given by this key or under `cluster:`, or else ""."""
+        given = (getattr(self, key), *(self.passed(*at.split(".")) for at in RANGE_FIELDS[key]))
+        return next((value for value in given if value and isinstance(value, str)), "")
+
     def network_path(self, project: str) -> str:
         """Return the path of the existing network that the cluster is in."""
         name = self.network or self.passed("network") or "default"
@@ -136,6 +160,17 @@ class Settings(NodeSettings):
     def passed(self, *path: str) -> Any:
         """Return what `cluster:` holds at this path, or None."""
         return dig(self.cluster, *path)
+
+    def content(self) -> dict[str, Any]:
+        content = super().content()
+        if not self.tags:
+            # With no tags to inherit, `tags: []` asks for the same as no key.
+            content.pop("tags", None)
+            if self.node_pools:
+                content["node_pools"] = tuple(
+                    pool.model_copy(update={"tags": pool.tags or None}) for pool in self.node_pools
+                )
+        return content
 
     def completed(self: S) -> S:
         if self.passed("autopilot", "enabled") and not self.mentions("autopilot"):
@@ -167,24 +202,3 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
             else:
                 result[key] = value
     return result
-
-
-def overlay(kind: type[S], base: Settings, top: Settings) -> S:
-    """Override `base` with `top`. Mappings are joined key by key, and null restores a default."""
-    keys = kind.model_fields.keys()
-    own = top.model_fields_set & keys
-    nulls = {key for key in own if not top.mentions(key)}
-    # Autopilot would refuse the node settings that are meant for the spec's other clusters.
-    inherited = keys - nulls - (NOT_FOR_AUTOPILOT if top.autopilot else set())
-    values = {key: getattr(base, key) for key in base.model_fields_set & inherited}
-    values |= {key: _join(key, values.get(key), getattr(top, key)) for key in own}
-    origins = {key: where for key, where in base._origins.items() if key in inherited}
-    return kind.from_valid(values, {"": base.where()} | origins | top._origins)
-
-
-def _join(key: str, below: object, above: object) -> object:
-    if isinstance(below, dict) and isinstance(above, dict):
-        return merge(below, above)
-    if key == "readiness" and isinstance(below, Section) and isinstance(above, Section):
-        return below.model_copy(update={k: getattr(above, k) for k in above.model_fields_set})
-    return above

@@ -120,7 +120,7 @@ class NodeSettings(Section):
     image_type: ImageType | None = None
     """Such as cos_containerd, ubuntu_containerd or windows_ltsc_containerd."""
     disk_type: DiskType | None = None
-    """The default is pd-balanced, or hyperdisk-balanced where the machine needs it."""
+    """The default is pd-balanced up to the third generation of machines, and then GKE's."""
     disk_size_gb: Gigabytes | None = None
     """The default is 100."""
     spot: Flag | None = None
@@ -145,14 +145,14 @@ class NodeSettings(Section):
     """The zones that get nodes."""
     service_account: Account | None = None
     """The nodes' identity."""
-    scopes: CommaList[Scope] = ()
-    """OAuth scopes, as URLs or gcloud's short names. The default is gcloud's."""
+    scopes: CommaList[Scope] | None = None
+    """OAuth scopes, as URLs or gcloud's short names. The default is gcloud's. [] gives none."""
     node_labels: NodeLabels = Field(default={})
     """Kubernetes labels on each node."""
     taints: CommaList[Taint] = ()
     """Kubernetes taints on each node."""
-    tags: CommaList[Tag] = ()
-    """Network tags, for firewall rules."""
+    tags: CommaList[Tag] | None = None
+    """Network tags, for firewall rules. A further pool inherits the profile's, unless it has []."""
     auto_repair: Flag | None = None
     """On by default."""
     auto_upgrade: Flag | None = None

@@ -11,6 +11,8 @@ from pydantic import BeforeValidator, WithJsonSchema
 from provisioner.spec.reading.tree import Node, quote, read_each
 
 MAX_NAME = 39
+SUFFIX_LENGTH = 6
+MAX_LABEL_VALUE = 63
 RESERVED_PREFIX = "provision-"
 # GKE allows 64, and three are ours.
 MAX_LABELS = 61
@@ -32,30 +34,53 @@ def _cluster_name(text: str) -> str:
     return f"c-{name}" if name[:1].isdigit() else name
 
 
+def name_stem(context: str) -> str:
+    """Return as much of a context as leaves room for a cluster's random suffix.
+
+    `--` marks what is left out. A number is kept or left out whole, since a part of a build's id
+    would name another build.
+    """
+    room = MAX_NAME - SUFFIX_LENGTH - 1
+    if len(context) <= room:
+        return context
+    cuts = [piece.start() for piece in re.finditer(r"\d+|\D", context)] + [len(context)]
+    # The end holds the cluster's index, and mostly the build's id before that.
+    tails = [context[at:] for at in cuts[-room:] if len(context) - at <= room - len("a--")]
+    tail = min((tail for tail in tails if len(tail) >= 5), key=len, default=tails[0])
+    head = context[: max(at for at in cuts if at <= room - len("--") - len(tail))]
+    return f"{head.rstrip('-')}--{tail.lstrip('-')}".rstrip("-")
+
+
 def _tag(node: Node) -> str:
     problem = f"{node} cannot be made into a network tag. Use letters a to z, digits and hyphens."
-    return _made_valid(node, lambda x: _cluster_name(x)[:63].rstrip("-")) or node.refuse(problem)
+    return _made_valid(node, _cluster_name, ends="-") or node.refuse(problem)
 
 
 def label_value(text: str) -> str:
-    return _keep("-a-zA-Z0-9_", text).lower()[:63]
+    return _keep("-a-zA-Z0-9_", text).lower()
 
 
 def _node_label_value(text: str) -> str:
-    return _keep("-a-zA-Z0-9_.", text)[:63].strip("-_.")
+    return _keep("-a-zA-Z0-9_.", text)
 
 
-def _made_valid(node: Node, mend: Callable[[str], str]) -> str:
+def _made_valid(
+    node: Node, mend: Callable[[str], str], ends: str = "", most: int | None = MAX_LABEL_VALUE
+) -> str:
+    """Mend the text, cut it to `most` characters, strip `ends` from it, and give notice."""
     text = "" if node.value is None else node.text().strip()
-    if (valid := mend(text)) != text:
+    mended = mend(text)
+    if (valid := mended[:most].strip(ends)) != text:
         notice = f"{quote(text)} was made valid as {quote(valid)}."
+        if mended[:most] != mended:
+            notice = f"is over {most} characters long, so it loses its end and becomes {valid!r}."
         node.report.notices.append(node.where.say(notice))
     return valid
 
 
 def _name(node: Node) -> str:
     problem = f"{node} cannot be made into a name. Use letters a to z, digits and hyphens."
-    return _made_valid(node, _cluster_name) or node.refuse(problem)
+    return _made_valid(node, _cluster_name, most=None) or node.refuse(problem)
 
 
 def label_key_fault(key: str) -> str | None:
@@ -65,7 +90,7 @@ def label_key_fault(key: str) -> str | None:
         return None
     if re.fullmatch("[a-z][-a-z0-9_]*[:=].+", key):
         return "a label key has no : or =. In a mapping, write `key: value`, with the space."
-    mended = label_value(key)
+    mended = label_value(key)[:MAX_LABEL_VALUE]
     advice = f" Did you mean {mended}?" if mended[:1].isalpha() else ""
     return f"a label key is up to 63 of a-z, 0-9, _ and -, and starts with a letter.{advice}"
 
@@ -103,12 +128,14 @@ def pairs(node: Node) -> dict[str, Node]:
     return entries
 
 
-def _labels(key_fault: Callable[[str], str | None], mend: Callable[[str], str]) -> BeforeValidator:
+def _labels(
+    key_fault: Callable[[str], str | None], mend: Callable[[str], str], ends: str = ""
+) -> BeforeValidator:
     def read(entry: tuple[str, Node]) -> tuple[str, str]:
         key, node = entry
         if problem := key_fault(key):
             node.refuse(problem)
-        return key, _made_valid(node, mend)
+        return key, _made_valid(node, mend, ends)
 
     return BeforeValidator(lambda node: dict(read_each(read, pairs(node).items())))
 
@@ -125,4 +152,6 @@ Name = Annotated[str, BeforeValidator(_name), WithJsonSchema({"type": ["string",
 Tag = Annotated[str, BeforeValidator(_tag), WithJsonSchema({"type": ["string", "integer"]})]
 Labels = Annotated[Mapping[str, str], _labels(label_key_fault, label_value), _SCHEMA]
 Metadata = Annotated[Mapping[str, str], BeforeValidator(_metadata), _SCHEMA]
-NodeLabels = Annotated[Mapping[str, str], _labels(_node_key_fault, _node_label_value), _SCHEMA]
+NodeLabels = Annotated[
+    Mapping[str, str], _labels(_node_key_fault, _node_label_value, "-_."), _SCHEMA
+]

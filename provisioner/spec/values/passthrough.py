@@ -34,7 +34,7 @@ def _message(message: Any, node: Node) -> Any:
         elif child.value is not None:
             chosen[slot] = key
             with suppress(Unreadable):
-                result[field.json_name] = _field(field, child)
+                result[field.json_name] = child.or_empty(_field(field, child))
     return result
 
 

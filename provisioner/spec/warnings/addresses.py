@@ -7,9 +7,9 @@ from ipaddress import IPv4Network
 from provisioner.spec.reading.tree import Faults
 from provisioner.spec.request.fields import Json
 from provisioner.spec.root import Spec
-from provisioner.spec.settings.cluster import Settings, dig
+from provisioner.spec.settings.cluster import RANGE_FIELDS, Settings, dig
 from provisioner.spec.values.locations import region_of
-from provisioner.spec.warnings.request import RANGES, Request
+from provisioner.spec.warnings.request import Request
 
 _DEFAULT_RANGES_PER_NETWORK = 31
 # Two jobs of this size, each failing over once, use up a network's default ranges.
@@ -17,10 +17,10 @@ _MANY_CLUSTERS = 8
 
 
 def small_pod_range(request: Request) -> Faults:
-    if request.names_pod_range:
+    if request.range_name("pod_range"):
         return  # Only GKE knows the size of a named range.
     prefix = int(request.ip_range("pod_range").partition("/")[2] or 14)
-    pools = [p for _, p in request.pools if not dig(p, "networkConfig", "podIpv4CidrBlock")]
+    pools = [pool for _, pool in request.pools if not _has_own_pod_range(pool)]
     for zones in request.zone_counts():
         nodes = sum(request.most_nodes(pool, zones) for pool in pools)
         needed = sum(request.most_nodes(p, zones) * _addresses_per_node(request, p) for p in pools)
@@ -34,17 +34,24 @@ def small_pod_range(request: Request) -> Faults:
             )
 
 
+def _has_own_pod_range(pool: Json) -> bool:
+    fields = ("podIpv4CidrBlock", "podRange", "createPodRange")
+    return any(dig(pool, "networkConfig", field) for field in fields)
+
+
 def _addresses_per_node(request: Request, pool: Json) -> int:
     limit = pool.get("maxPodsConstraint") or request.cluster.get("defaultMaxPodsConstraint") or {}
     pods: int = limit.get("maxPodsPerNode") or 110
-    return 1 << (2 * pods - 1).bit_length()
+    policies = pool.get("networkConfig"), request.cluster.get("ipAllocationPolicy")
+    exact = any(dig(policy, "podCidrOverprovisionConfig", "disable") for policy in policies)
+    return 1 << ((1 if exact else 2) * pods - 1).bit_length()
 
 
 def default_pod_range(spec: Spec, requests: Sequence[Request]) -> Faults:
     clusters: Counter[object] = Counter()
     for first in (r for r in requests if r.settings is r.profile.places[0].settings):
         fitted = first.settings.autopilot or first.settings.create_network
-        if not (fitted or first.names_pod_range or first.ip_range("pod_range")):
+        if not (fitted or first.settings.range_of("pod_range")):
             clusters[first.network] += first.profile.count
     if (most := max(clusters.values(), default=0)) >= _MANY_CLUSTERS:
         yield (
@@ -56,11 +63,13 @@ def default_pod_range(spec: Spec, requests: Sequence[Request]) -> Faults:
 
 
 def shared_subnetwork(_: Spec, requests: Sequence[Request]) -> Faults:
-    users: dict[tuple[str, str], list[Request]] = {}
+    users: dict[tuple[str, str, str], list[Request]] = {}
     for request in requests:
         # An automatic network has a subnetwork called default in every region.
         if (subnetwork := request.cluster.get("subnetwork", "default")) != "default":
-            users.setdefault((request.profile.name, subnetwork), []).append(request)
+            users.setdefault((request.profile.name, request.network, subnetwork), []).append(
+                request
+            )
     for sharing in users.values():
         locations = {location for request in sharing for location in request.locations}
         regions = sorted({region_of(location) for location in locations})
@@ -76,7 +85,7 @@ def shared_subnetwork(_: Spec, requests: Sequence[Request]) -> Faults:
 
 
 def fixed_range(_: Spec, requests: Sequence[Request]) -> Faults:
-    for key in RANGES:
+    for key in RANGE_FIELDS:
         claims: Counter[tuple[object, str]] = Counter()
         owners: dict[tuple[object, str], Settings] = {}
         for request in requests:
@@ -105,7 +114,7 @@ def _claims(request: Request, key: str) -> list[tuple[object, str]]:
     """Return, for each location, the scope in which a fixed range must be unique, and the range."""
     if "." in (cidr := request.ip_range(key)):
         return [(request.network, cidr)] * len(request.locations)
-    name, subnetwork = getattr(request.settings, key), request.settings.subnetwork
-    if isinstance(name, str) and "/" not in name:
+    if name := request.range_name(key):
+        subnetwork = request.cluster.get("subnetwork")
         return [((request.network, region_of(at), subnetwork), name) for at in request.locations]
     return []

@@ -6,7 +6,7 @@ from functools import partial
 
 from provisioner.spec.reading.tree import Faults
 from provisioner.spec.root import Spec, WarningId
-from provisioner.spec.warnings import addresses, nodes
+from provisioner.spec.warnings import addresses, entries, nodes
 from provisioner.spec.warnings.request import Request, requests_of
 
 
@@ -49,4 +49,6 @@ _CHECKS: dict[WarningId, _Check] = {
     "no-channel": _each(nodes.no_channel),
     "auto-upgrade-off": _each(partial(nodes.turned_off, "auto_upgrade")),
     "auto-repair-off": _each(partial(nodes.turned_off, "auto_repair")),
+    "dropped-pool": entries.dropped_pool,
+    "pool-still-spot": entries.pool_still_spot,
 }

@@ -25,7 +25,7 @@ _SHARED_CORE = re.compile(r"(?:e2|e2-custom|f1|g1)-(?:micro|small|medium)\b")
 
 def low_disk_iops(request: Request) -> Faults:
     for owner, pool in request.pools:
-        kind, size = pool["config"]["diskType"], pool["config"]["diskSizeGb"]
+        kind, size = pool["config"].get("diskType"), pool["config"]["diskSizeGb"]
         rate = _READ_IOPS_PER_GB.get(kind)
         if rate and size * rate < _LEAST_IOPS:
             other = ", or pd-balanced" if kind == "pd-standard" else ""
@@ -89,11 +89,14 @@ def no_channel(request: Request) -> Faults:
 
 def turned_off(key: str, request: Request) -> Faults:
     field, risk = _MANAGEMENT[key]
-    for owner, pool in request.pools if request.settings.named_channel != "UNSPECIFIED" else ():
+    channel = request.settings.named_channel
+    lead = "with no channel named a cluster lands in regular. In a channel"
+    lead = f"in the {channel.lower()} channel" if channel else lead
+    for owner, pool in request.pools if channel != "UNSPECIFIED" else ():
         if not pool["management"][field]:
             inherited = request.settings.mentions(key) and not owner.mentions(key)
             where = (request.settings if inherited else owner).where(key)
-            yield where, f"with no channel named a cluster lands in regular. In a channel, {risk}"
+            yield where, f"{lead}, {risk}"
 
 
 def single_region(spec: Spec, _: Sequence[Request]) -> Faults:

@@ -11,13 +11,6 @@ from provisioner.spec.settings.cluster import Settings, dig, merge
 from provisioner.spec.settings.nodes import NodeSettings
 from provisioner.spec.values.locations import is_zone
 
-RANGES = {
-    "pod_range": ("ipAllocationPolicy", "clusterIpv4CidrBlock"),
-    "service_range": ("ipAllocationPolicy", "servicesIpv4CidrBlock"),
-    "create_subnetwork": ("ipAllocationPolicy", "nodeIpv4CidrBlock"),
-    "master_range": ("privateClusterConfig", "masterIpv4CidrBlock"),
-}
-
 
 class Request:
     """What a profile asks GKE for, in all of its locations that share one `Settings`."""
@@ -34,13 +27,17 @@ class Request:
             (next(owners, settings), pool)
             for pool in pool_bodies(settings, max(self.zone_counts(), default=1))
         ]
-        network = self.cluster.get("network", "default")
-        self.network = None if "/" in network else profile.project or spec.project, network
-        self.names_pod_range = dig(self.cluster, "ipAllocationPolicy", "clusterSecondaryRangeName")
+        project = profile.project or spec.project or ""
+        self.network = project if settings.create_network else settings.network_path(project)
+
+    def range_name(self, key: str) -> str:
+        """Return the name of the secondary range that the request gives, or else ""."""
+        text = self.settings.range_of(key)
+        return text if text[:1].isalpha() else ""
 
     def ip_range(self, key: str) -> str:
         """Return a range given as a size or a CIDR, by its key or under `cluster:`, or else ""."""
-        text = dig(self.cluster, *RANGES[key]) or ""
+        text = self.settings.range_of(key)
         try:
             network = IPv4Network(f"0.0.0.0{text}" if text.startswith("/") else text)
         except ValueError:
@@ -53,7 +50,7 @@ class Request:
 
     def most_nodes(self, pool: Json, zones: int) -> int:
         zones = len(pool.get("locations") or self.cluster.get("locations") or ()) or zones
-        bounds = pool.get("autoscaling", {})
+        bounds = pool["autoscaling"] if dig(pool, "autoscaling", "enabled") else {}
         per_zone: int = max(pool["initialNodeCount"], bounds.get("maxNodeCount", 0))
         return max(per_zone * zones, int(bounds.get("totalMaxNodeCount", 0)))
 

@@ -76,7 +76,16 @@ def test_a_bare_profile_gets_gclouds_defaults_and_a_disk_type():
             {"enabled": True, "minNodeCount": 0, "maxNodeCount": 9},
         ),
         ("image_type: ubuntu_containerd", "pool.config.imageType", "UBUNTU_CONTAINERD"),
-        ("machine_type: n4-standard-2", "pool.config.diskType", "hyperdisk-balanced"),
+        *(
+            (f"machine_type: {old}", "pool.config.diskType", "pd-balanced")
+            for old in ("n2d-standard-2", "custom-2-4096", "a3-highgpu-8g", "ct5lp-hightpu-4t")
+        ),
+        *(
+            (f"machine_type: {new}", "pool.config.diskType", None)
+            for new in ("n4-standard-2", "e4a-standard-2", "z4d-highmem-8", "c9-standard-2")
+        ),
+        ("machine_type: a3-ultragpu-8g", "pool.config.diskType", None),
+        ("machine_type: c3-standard-192-metal", "pool.config.diskType", None),
         ("node_pool: {config: {bootDisk: {diskType: pd-ssd}}}", "pool.config.diskType", "pd-ssd"),
         ("spot: true", "pool.config.spot", True),
         ("auto_repair: false", "pool.management", {"autoRepair": False, "autoUpgrade": True}),

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from provisioner.spec import Profile
+from provisioner.spec.values.names import name_stem
 from tests.spec.writing import faults, load, one, profile
 
 
@@ -54,3 +55,25 @@ def test_a_label_that_cannot_be_mended_is_refused(line, fault):
 def test_a_name_without_a_usable_character_is_refused():
     (fault,) = faults("up: {name: 集群, zone: us-east1-b}")
     assert "'集群' cannot be made into a name" in fault
+
+
+def test_a_name_too_long_for_its_suffix_keeps_the_builds_id_and_is_announced():
+    text = "up: {name: rox-ci-qa-e2e-1873456789012345678, zone: us-east1-b, exact_name: ${E}}"
+    (notice,) = load(text, E="no").notices
+    assert "is called rox-ci-qa-e--1873456789012345678-XXXXXX." in notice
+    assert load(text, E="yes").notices == ()
+
+
+@settings(max_examples=200, deadline=None, database=None)
+@given(st.from_regex(r"[a-z]([a-z-]{1,12}[0-9]{0,35}){1,5}[a-z0-9]", fullmatch=True))
+def test_a_shortened_name_is_valid_and_holds_no_part_of_a_number(context):
+    stem = name_stem(context)
+    assert re.fullmatch("[a-z]([-a-z0-9]{0,30}[a-z0-9])?", stem)
+    assert set(re.findall("[0-9]+", stem)) <= set(re.findall("[0-9]+", context))
+    assert stem == context or len(context) > 32
+
+
+@pytest.mark.parametrize("line", ["labels: a={}", "node_labels: a={}", "tags: {}"])
+def test_a_value_that_is_cut_is_announced_as_it_will_be(line):
+    (notice,) = load(one(line.format("x" * 60 + "12345"))).notices
+    assert notice.endswith(f"so it loses its end and becomes '{'x' * 60}123'.")

@@ -10,6 +10,10 @@ ELSEWHERE = "retry_locations: us-east1-b"
 GPU_POOL = "{name: gpu, machine_type: g2-standard-4, accelerators: nvidia-l4}"
 
 
+def entry(keys):
+    return f"retry_locations: {{zone: us-east1-b, {keys}}}"
+
+
 @pytest.mark.parametrize(
     ("lines", "warning", "words"),
     [
@@ -47,6 +51,33 @@ GPU_POOL = "{name: gpu, machine_type: g2-standard-4, accelerators: nvidia-l4}"
         (["auto_upgrade: no", "node_pools: {name: a}"], "auto-upgrade-off", "no_upgrades: true"),
         (["node_pool: {management: {autoUpgrade: no}}"], "auto-upgrade-off", "lands in regular"),
         (["auto_repair: no", "release_channel: stable"], "auto-repair-off", "4: up[0].auto_repair"),
+        (
+            ["auto_repair: no", "release_channel: stable"],
+            "auto-repair-off",
+            "auto_repair: in the stable channel, GKE",
+        ),
+        (
+            ["auto_upgrade: no", "cluster: {releaseChannel: {channel: RAPID}}"],
+            "auto-upgrade-off",
+            "auto_upgrade: in the rapid channel, GKE",
+        ),
+        (["cluster: {clusterIpv4Cidr: /21}", "num_nodes: 9"], "small-pod-range", "a /21 has"),
+        (["cluster: {clusterIpv4Cidr: 10.0.0.0/16}", "count: 8"], "fixed-range", "up to 8"),
+        (
+            ["node_pools: [{name: a}, {name: b}]", entry("node_pools: {name: a}")],
+            "dropped-pool",
+            "5: up[0].retry_locations.node_pools: the cluster in us-east1-b has no pool b,",
+        ),
+        (
+            ["node_pools: {name: a, spot: yes}", entry("spot: no")],
+            "pool-still-spot",
+            "spot: covers only the default pool, so a stays on Spot in us-east1-b.",
+        ),
+        (
+            ["node_pools: {name: a, node_pool: {config: {preemptible: yes}}}", entry("spot: no")],
+            "pool-still-spot",
+            "{name: a, preemptible: false}",
+        ),
         (["count: 8"], "default-pod-range", "8 clusters take the default /14"),
         (["retry_locations: us-east1"], "regional-node-count", "3 becomes 9 nodes"),
         (["retry_locations: us-central1-*"], "single-region", "all 4 locations are in us-central1"),
@@ -89,6 +120,27 @@ def test_a_flaky_setting_is_warned_of_with_its_figures_unless_silenced(lines, wa
             "subnetwork: a", "pod_range: pods", "retry_locations: {zone: us-east1-b, subnetwork: b}"
         ),
         one("pod_range: 10.0.0.0/16", "retry_locations: {zone: us-east1-b, network: other}"),
+        one("count: 8", "cluster: {clusterIpv4Cidr: /20}"),
+        one("count: 8", "cluster: {ipAllocationPolicy: {clusterIpv4Cidr: /20}}"),
+        one("pod_range: /21", "node_pool: {autoscaling: {enabled: no, maxNodeCount: 50}}"),
+        one("pod_range: /22", "node_pools: {name: a, node_pool: {networkConfig: {podRange: b}}}"),
+        one(
+            *("pod_range: /21", "num_nodes: 16"),
+            "cluster: {ipAllocationPolicy: {podCidrOverprovisionConfig: {disable: yes}}}",
+        ),
+        one(
+            *("pod_range: pods", "cluster: {subnetwork: a}"),
+            "retry_locations: [{zone: us-central1-b, cluster: {subnetwork: b}},",
+            "  {zone: us-east1-b, cluster: {subnetwork: c}}]",
+        ),
+        one("subnetwork: ci", entry("network: other")),
+        one("pod_range: 10.0.0.0/16", entry("create_network: yes")),
+        one("node_pools: {name: a, spot: yes}", entry("spot: no, node_pools: {name: a, spot: no}")),
+        one("node_pools: {name: a}", entry("spot: no, node_pools: {name: a, spot: yes}")),
+        one(
+            *("num_nodes: 1", "node_pools: {name: a, num_nodes: 1}"),
+            "retry_locations: {region: us-east1, autopilot: yes}",
+        ),
     ],
 )
 def test_a_sound_spec_has_no_warnings(text):
