@@ -17,6 +17,7 @@ from typing import Any, Protocol, TypeVar
 
 import tenacity
 
+from provisioner.clock import Clock
 from provisioner.errors import MAX_TRIES
 from provisioner.threads import start_task
 
@@ -65,9 +66,11 @@ class Runtime:
 
     def __init__(self) -> None:
         self.random: random.Random = random.SystemRandom()
+        self.clock = Clock(time.time())
 
     def now(self) -> float:
-        return time.time()
+        """Return epoch seconds that never go back, and are Google's once the clock is set."""
+        return self.clock.now()
 
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
@@ -119,16 +122,25 @@ class Cancellation:
     """A request to stop within seconds, which any thread or a signal handler may make."""
 
     def __init__(self, runtime: Runtime) -> None:
-        self._now = runtime.now
-        self.requested_at = math.inf
+        self._clock = runtime.clock
+        # It is in ticks, since the clock may be set after the request.
+        self._requested_at = math.inf
         self._wakers: list[Callable[[], None]] = []
 
     @property
     def requested(self) -> bool:
-        return self.requested_at != math.inf
+        return self._requested_at != math.inf
+
+    @property
+    def requested_at(self) -> float:
+        return self._requested_at + self._clock.offset
+
+    def elapsed(self) -> float:
+        """Return the seconds since the request, or minus infinity if there was none."""
+        return self._clock.ticks() - self._requested_at
 
     def request(self) -> None:
-        self.requested_at = min(self.requested_at, self._now())
+        self._requested_at = min(self._requested_at, self._clock.ticks())
         for wake in tuple(self._wakers):
             wake()
 

@@ -46,18 +46,19 @@ class Child:
         while self.status is None and not cancellation.requested:
             if should_stop():
                 self.forward(signal.SIGTERM)
-                self._kill_at(time.time() + _GRACE)
+                self._kill_after(_GRACE)
                 return
             time.sleep(0.05)
 
     def finish(self, cancellation: Cancellation) -> int | None:
         """After a signal, end all that is left. Return None if the command had to be killed."""
         if cancellation.requested:
-            return self._kill_at(cancellation.requested_at + _GRACE)
+            return self._kill_after(_GRACE - cancellation.elapsed())
         return self.status
 
-    def _kill_at(self, deadline: float) -> int | None:
-        while self._alive() and time.time() < deadline:
+    def _kill_after(self, seconds: float) -> int | None:
+        deadline = time.monotonic() + seconds
+        while self._alive() and time.monotonic() < deadline:
             time.sleep(0.02)
         status = self.status
         self.forward(signal.SIGKILL)

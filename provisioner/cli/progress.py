@@ -73,9 +73,9 @@ class Progress:
 
     def _update_row(self, event: Event) -> None:
         key = event.cluster or "", event.location or ""
-        row = self._rows.get(key, _Row("running", event.time))
+        row = self._rows.get(key, _Row("running", time.monotonic()))
         if event.kind != "progress":
-            row = _Row(event.state or row.state, event.time)
+            row = _Row(event.state or row.state, time.monotonic())
         elif event.error_class == "stockout":
             row = row._replace(state="stockout")
         else:
@@ -118,7 +118,7 @@ class Progress:
         )
         for (name, location), row in rows[:_MAX_ROWS]:
             state = Text(row.state.replace("_", " "), _STATE_STYLES.get(row.state, "cyan"))
-            waited = format_duration(int(time.time() - row.since))
+            waited = format_duration(int(time.monotonic() - row.since))
             note = Text(printable(row.waiting_for), no_wrap=True, overflow="ellipsis")
             table.add_row(name, location, state, waited, note)
         if len(rows) > _MAX_ROWS:

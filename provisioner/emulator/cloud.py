@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from email.utils import formatdate
 from typing import Any
 
 from provisioner.emulator.boskos import BoskosProject
@@ -26,7 +27,7 @@ from provisioner.emulator.scenario.model import (
 )
 from provisioner.emulator.services import Services
 from provisioner.emulator.timeline import Timeline
-from provisioner.emulator.wire import ApiError, Json, Reply
+from provisioner.emulator.wire import ApiError, Json, Reply, Response
 from provisioner.errors import UsageError
 
 
@@ -67,7 +68,14 @@ class Cloud:
         """Take one HTTP request, whose path may have a query."""
         with self._lock:
             self._timeline.advance(self._clock())
-            return self._dispatcher.handle(method, path, body, headers or {})
+            if (method, path) == ("GET", "/"):
+                # Google's front end answers this itself, so it is no call to log or to fail.
+                reply = Reply(Response(404, b"Not Found", {"Content-Type": "text/html"}))
+            else:
+                reply = self._dispatcher.handle(method, path, body, headers or {})
+            sent_at = self._timeline.now + (0 if reply.drips else reply.delay)
+            reply.date = formatdate(int(sent_at), usegmt=True)
+            return reply
 
     def advance(self) -> None:
         """Bring the records that a caller holds up to the clock. Every other method does too."""

@@ -122,7 +122,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         payload = encoded(reply.body)
-        self.send_response(reply.status)
+        self.send_response_only(reply.status)
+        self.send_header("Date", reply.date or self.date_time_string())
         for name, value in {"Content-Type": "application/json", **reply.headers}.items():
             self.send_header(name, value)
         self.send_header("Content-Length", str(len(payload)))

@@ -85,7 +85,7 @@ class Reply:
     brings that moment forward, so wait first.
     """
 
-    __slots__ = ("_outcome", "delay", "drips", "dropped")
+    __slots__ = ("_outcome", "date", "delay", "drips", "dropped")
 
     def __init__(
         self,
@@ -98,6 +98,7 @@ class Reply:
         self.delay = delay
         self.dropped = dropped
         self.drips = drips  # The body arrives byte by byte over `delay`, and not after it.
+        self.date: str | None = None  # Its `Date` header, by the emulator's clock.
 
     @property
     def status(self) -> int:

@@ -31,10 +31,13 @@ def wait_for(
 ) -> bool:
     """Wait until the future is done, and say whether it is."""
     mailbox, cancellation = world.runtime.mailbox(), world.cancellation
+    clock, offset = world.runtime.clock, world.runtime.clock.offset
     future.add_done_callback(mailbox.put)
     with cancellation.waking(lambda: mailbox.put(None)):
         while not future.done():
-            left = min(until, cancellation.requested_at + after_signal) - world.runtime.now()
+            # The work that is waited for may set the clock, which must not change the wait.
+            end = until + (clock.offset - offset)
+            left = min(end, cancellation.requested_at + after_signal) - world.runtime.now()
             if left <= 0:
                 return False
             with contextlib.suppress(queue.Empty):
@@ -44,10 +47,11 @@ def wait_for(
 
 def call_by(world: World, until: float, who: str, call: Callable[[], T]) -> T:
     """Return the call's result, or raise NoAnswerError. The call itself is not stopped."""
-    future, began = world.runtime.in_background(call), world.runtime.now()
     # A call that begins after the signal gets the same short time as one that was running.
-    late = max(began - world.cancellation.requested_at, 0)
-    if wait_for(world, future, until, late + _CALLS_END):
+    late = max(world.runtime.now() - world.cancellation.requested_at, 0)
+    clock, offset = world.runtime.clock, world.runtime.clock.offset
+    future = world.runtime.in_background(call)
+    if wait_for(world, future, until + (clock.offset - offset), late + _CALLS_END):
         return future.result()
     if world.cancellation.requested:
         raise NoAnswerError(f"{who} had not answered when a signal came.", "interrupted")

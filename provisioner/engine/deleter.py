@@ -116,7 +116,8 @@ class Deleter:
         record, reading = reader.record, reader.read(operations=not cancelled)
         if (ours := reading.found) is None:
             return reading
-        now = latest_expired_label(self._loop.tracked[record.key].ledger.run, reader.now())
+        run = self._loop.tracked[record.key].ledger.run
+        now = latest_expired_label(run, reader.clock.google_now())
         step = after_fresh_read(record, ours, now, create_just_ended=reading.create_ended)
         if step == "no expiry":
             return replace(reading, error=_NO_EXPIRY)

@@ -155,7 +155,7 @@ class Loop:
     def reader(self, one: Tracked) -> Reader:
         wait = not one.should_delete and one.calls.errors < MAX_TRIES
         kind, settle = self.kinds[one.record.kind], one.ledger.run.timing.settle
-        return Reader(kind, self.now, one.record, settle, one.should_delete, wait)
+        return Reader(kind, self.world.runtime.clock, one.record, settle, one.should_delete, wait)
 
     def observe(self, key: Key, observations: Iterable[Observation]) -> None:
         """Queue facts for the next write."""

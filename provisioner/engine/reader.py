@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from provisioner.clock import Clock
 from provisioner.engine.kind import Kind
 from provisioner.errors import Failure
 from provisioner.gke.client import CallError
@@ -30,12 +30,15 @@ class Reader:
     """Holds a record as it stood before the read, so that a worker thread can use it."""
 
     kind: Kind[Any]
-    now: Callable[[], float]
+    clock: Clock
     record: ResourceRecord
     settle: float
     should_delete: bool
     # Whether to wait out an unreadable operation, rather than go by the resource's own status.
     wait_for_operation: bool
+
+    def now(self) -> float:
+        return self.clock.now()
 
     def read(self, *, operations: bool = True) -> Reading:
         record, began, named = self.record, self.now(), None
@@ -60,6 +63,10 @@ class Reader:
         )
         return [seen, Suspected(ours.evidence)] if ours.evidence else [seen]
 
+    def _began(self, reading: Reading) -> float:
+        """Return Google's time at the start of the read, which its own reply may have corrected."""
+        return reading.began - self.clock.ahead()
+
     def _not_found(self, reading: Reading, named: Found | None) -> list[Observation]:
         record = self.record
         if reading.owner in ("unknown", "disowned"):
@@ -73,7 +80,7 @@ class Reader:
             shown.append(Failed(Failure("already_exists", message)))
         # While it is wanted, its create may be sent again, or may still say how it ended.
         closed = self.should_delete or taken or record.ended_at is not None
-        if closed and proves_gone(record, reading.owner, reading.began, self.settle):
+        if closed and proves_gone(record, reading.owner, self._began(reading), self.settle):
             shown.append(Gone(record))
         return shown
 
@@ -103,7 +110,9 @@ class Reader:
         if over or (missing and record.seen):
             ended = not (worth_asking_again and self.wait_for_operation)
         else:
-            overdue = record.operation is not None and settled(record, reading.began, self.settle)
+            overdue = record.operation is not None and settled(
+                record, self._began(reading), self.settle
+            )
             ended = missing and overdue and not worth_asking_again
         return with_observations(reading, Ended(None)) if ended else reading
 

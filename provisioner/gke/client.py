@@ -65,8 +65,15 @@ class Gke:
             self._transport.authenticate()
         except ProvisionError as error:
             raise CallError(Failure(error.error_class, str(error)), refused=True) from None
-        if self._runtime.now() > send_by:
+        if self._runtime.now() + self._runtime.clock.lag > send_by:
             raise TooLate
+
+    def ask_time(self) -> None:
+        try:
+            self._transport.ask_time(self._read_timeout)
+        except NoReply as error:
+            failure = Failure("transient", f"No answer from GKE: {error}")
+            raise CallError(failure, refused=True) from None
 
     def create(self, at: Address, body: Json, send_by: float, patterns: Iterable[str]) -> Operation:
         self.check_in_time(send_by)

@@ -5,21 +5,20 @@ Importing this module is slow, so do it late.
 
 from __future__ import annotations
 
-import email.utils
-import os
 import time
-import traceback
 from concurrent.futures import wait
+from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
 
 import requests
 import urllib3
 from google.auth.credentials import AnonymousCredentials
 from google.auth.transport.requests import AuthorizedSession
 from google.cloud import container_v1
+from google.cloud.container_v1.services.cluster_manager import transports
 from google.protobuf import json_format
 
+from provisioner.clock import Clock, parse_date
 from provisioner.errors import ProvisionError
 from provisioner.gke.credentials import Identity
 from provisioner.gke.endpoint import COMPUTE, host_for, is_local
@@ -56,22 +55,53 @@ class _CurrentToken(AnonymousCredentials):
         self._source.apply(headers)
 
 
+class _RestTransport(transports.ClusterManagerRestTransport):
+    """The client's own transport. It takes no session, so this hands out the one that it makes."""
+
+    @property
+    def session(self) -> requests.Session:
+        return self._session
+
+
+class _Replies:
+    """A response hook of `requests` for one call. It tells the clock, and keeps the last reply."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock, self._asked_at = clock, clock.ticks()
+        self.last: requests.Response | None = None
+
+    def __call__(self, response: requests.Response, **options: Any) -> None:
+        self._clock.note_reply(response.headers.get("Date"), self._asked_at)
+        self.last = response
+
+
 class GoogleTransport:
     """The real `Transport`. Any number of threads may share one."""
 
-    def __init__(self, identity: Identity) -> None:
-        self._identity = identity
+    def __init__(self, identity: Identity, clock: Clock) -> None:
+        self._identity, self._clock = identity, clock
         self._token = _CurrentToken(identity.credentials)
         # A client's connection pool holds 10 and cannot be enlarged, so each call borrows a client.
-        self._idle_clients: list[container_v1.ClusterManagerClient] = []
+        self._idle_clients: list[Any] = []
         self._session = AuthorizedSession(self._token, refresh_status_codes=())  # type: ignore[no-untyped-call]
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=_CONNECTIONS))
-        if is_local(identity.endpoint):
-            _bypass_proxy(identity.endpoint)
+        # A proxy cannot reach our loopback.
+        self._session.trust_env = not is_local(identity.endpoint)
 
     def authenticate(self) -> None:
         self._identity.token()
+
+    def ask_time(self, timeout: float) -> None:
+        """Google's front end dates its 404 for the bare host, which costs no quota or role."""
+        replies, url = _Replies(self._clock), f"{self._identity.endpoint}/"
+        try:
+            self._session.get(
+                url, timeout=timeout, allow_redirects=False, hooks={"response": replies}
+            )
+        except requests.RequestException as error:
+            if replies.last is None:
+                raise _no_reply(error) from None
 
     def send(self, call: Call, resource: str, body: Json | None, timeout: float) -> Json:
         deadline = time.monotonic() + timeout
@@ -96,72 +126,68 @@ class GoogleTransport:
 
     def _exchange(self, call: Call, resource: str, body: Json | None, timeout: float) -> Json:
         request = _request(call, resource, body) if call in _METHODS else None
+        replies = _Replies(self._clock)
+        http = partial(self._http, replies, timeout)
         try:
             if call in _METHODS:
-                return self._call_client(_METHODS[call][0], request, timeout)
+                return self._call_client(_METHODS[call][0], request, replies, timeout)
             if call in _LISTINGS:
-                return self._list(resource, _LISTINGS[call], timeout)
+                url = f"{self._identity.endpoint}/v1/{resource}/{_LISTINGS[call]}"
+                return _checked_listing(http("GET", url, None), _LISTINGS[call])
             if call in _PERMISSION_TESTS:
                 host = host_for(_PERMISSION_TESTS[call], self._identity.endpoint)
-                url = f"{host}/v1/{resource}:testIamPermissions"
-                return self._http("POST", url, body, timeout)
+                return http("POST", f"{host}/v1/{resource}:testIamPermissions", body)
             method = call.removeprefix("compute.").upper()
             url = f"{host_for(COMPUTE, self._identity.endpoint)}/compute/v1/{resource}"
-            return self._http(method, url, body, timeout)
+            return http(method, url, body)
         except (requests.ConnectionError, requests.Timeout) as error:
-            reason = getattr(error.args[0], "reason", None) if error.args else None
-            unconnected = isinstance(reason, urllib3.exceptions.ConnectTimeoutError)
-            raise NoReply(str(reason or error), sent=not unconnected) from None
+            raise _no_reply(error) from None
         except (requests.exceptions.ChunkedEncodingError, requests.exceptions.ContentDecodingError):
             raise NoReply("the reply was cut short") from None
         except Exception as error:
             # The client raises many unrelated types on a bad reply, so judge the reply itself.
-            if (response := _response_behind(error)) is None:
+            if (response := replies.last) is None:
                 raise NoReply(f"the reply was not the API's JSON: {error}") from None
             if response.status_code >= 400:
-                raise _error_reply(response) from None
+                raise _error_reply(response, self._clock.google_now()) from None
             return _parse_without_details(call, response)
 
-    def _call_client(self, method: str, request: Any, timeout: float) -> Json:
+    def _call_client(self, method: str, request: Any, replies: _Replies, timeout: float) -> Json:
         try:
             client = self._idle_clients.pop()
         except IndexError:
             options = {"api_endpoint": self._identity.endpoint}
             client = container_v1.ClusterManagerClient(
-                credentials=self._token, transport="rest", client_options=options
+                credentials=self._token, transport=_RestTransport, client_options=options
             )
+            client.transport.session.trust_env = self._session.trust_env
+        client.transport.session.hooks["response"] = [replies]
         try:
             reply = getattr(client, method)(request=request, retry=None, timeout=timeout)
         finally:
             self._idle_clients.append(client)
         return json_format.MessageToDict(type(reply).pb(reply))
 
-    def _list(self, parent: str, kind: str, timeout: float) -> Json:
-        reply = self._http("GET", f"{self._identity.endpoint}/v1/{parent}/{kind}", None, timeout)
-        items = reply.get(kind, [])
-        if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-            raise ValueError(f"not a list of {kind}")
-        return reply
-
-    def _http(self, method: str, url: str, body: Json | None, timeout: float) -> Json:
-        response = self._session.request(method, url, json=body, timeout=timeout)  # type: ignore[no-untyped-call]
+    def _http(
+        self, replies: _Replies, timeout: float, method: str, url: str, body: Json | None
+    ) -> Json:
+        hooks = {"response": replies}
+        response = self._session.request(method, url, json=body, timeout=timeout, hooks=hooks)  # type: ignore[no-untyped-call]
         response.raise_for_status()
         return {**response.json()}
 
 
-def _bypass_proxy(endpoint: str) -> None:
-    """A proxy cannot reach our loopback, and the client takes proxy settings only from here."""
-    if requests.utils.select_proxy(endpoint, requests.utils.get_environ_proxies(endpoint)):
-        others = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-        os.environ["no_proxy"] = ",".join(filter(None, (others, urlsplit(endpoint).hostname)))
+def _checked_listing(reply: Json, kind: str) -> Json:
+    items = reply.get(kind, [])
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        raise ValueError(f"not a list of {kind}")
+    return reply
 
 
-def _response_behind(error: Exception) -> requests.Response | None:
-    """On a 401, or a body that it cannot decode, the client's error does not carry the reply."""
-    frames = traceback.walk_tb(error.__traceback__.tb_next if error.__traceback__ else None)
-    values = (value for frame, _ in frames for value in frame.f_locals.values())
-    candidates = (getattr(error, "response", None), *values)
-    return next((value for value in candidates if isinstance(value, requests.Response)), None)
+def _no_reply(error: requests.RequestException) -> NoReply:
+    reason = getattr(error.args[0], "reason", None) if error.args else None
+    unconnected = isinstance(reason, urllib3.exceptions.ConnectTimeoutError)
+    return NoReply(str(reason or error), sent=not unconnected)
 
 
 def _request(call: Call, resource: str, body: Json | None) -> Any:
@@ -189,16 +215,17 @@ def _without_details(fields: Json) -> Json:
     return {key: value for key, value in fields.items() if key != "details"}
 
 
-def _error_reply(response: requests.Response) -> ErrorReply:
+def _error_reply(response: requests.Response, now: float) -> ErrorReply:
     try:
         body: Json | str = {**response.json()}
     except (TypeError, ValueError):
         body = response.text
-    return ErrorReply(response.status_code, body, _seconds(response.headers.get("Retry-After", "")))
+    retry_after = _seconds(response.headers.get("Retry-After", ""), now)
+    return ErrorReply(response.status_code, body, retry_after)
 
 
-def _seconds(retry_after: str) -> float | None:
+def _seconds(retry_after: str, now: float) -> float | None:
     if retry_after.replace(".", "", 1).isdecimal():
         return float(retry_after)
-    date = email.utils.parsedate_tz(retry_after)
-    return email.utils.mktime_tz(date) - time.time() if date else None
+    date = parse_date(retry_after)
+    return None if date is None else date - now

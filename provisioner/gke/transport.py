@@ -44,6 +44,9 @@ class Transport(Protocol):
     def authenticate(self) -> None:
         """Do whatever could delay the next call, such as getting a token."""
 
+    def ask_time(self, timeout: float) -> None:
+        """Get any reply, for its `Date`, or raise NoReply. Every reply's goes to the clock."""
+
     def send(self, call: Call, resource: str, body: Json | None, timeout: float) -> Json:
         """Make one call, all within `timeout`. `resource` starts with `projects/`.
 

@@ -15,7 +15,9 @@ from typing import Any, Literal
 from provisioner.durations import format_duration
 from provisioner.engine.deadlines import WRITES_END, NoAnswerError, call_by, wait_for
 from provisioner.engine.deleter import SHORTEST_TIMEOUT
+from provisioner.engine.google_time import set_clock
 from provisioner.errors import Failure, ProvisionError
+from provisioner.gke.client import CallError
 from provisioner.gke.kubeconfig import read_kubeconfig
 from provisioner.results import Cleanup, CleanupError, ExhaustedError, Run, UpError, up_error
 from provisioner.runs import kept, pointers
@@ -233,14 +235,19 @@ class Session:
         except NoAnswerError as error:
             if world.cancellation.requested:
                 raise interrupted() from None
-            nothing = Run(self._run_id or "", "failed", (), (), (), (), None, began, None)
-            raise ExhaustedError(f"{error} Nothing was created.", "timeout", nothing) from None
+            raise self._never_began(error) from None
         self._ledger, run_id = started.ledger, started.ledger.run.id
-        self._resumed_at = began if started.resumed else None
+        self._resumed_at = started.began if started.resumed else None
         verb = "resuming run" if started.resumed else "run"
         world.say("started", f"{verb} {run_id}, in {world.store.location}", run_id)
         pointers.prune_later(self.workspace, spec.timing.poll, but=run_id)
         return spec, started
+
+    def _never_began(self, error: ProvisionError) -> ExhaustedError:
+        now = self._world.runtime.now()
+        nothing = Run(self._run_id or "", "failed", (), (), (), (), None, now, None)
+        message = f"{str(error).rstrip('.')}. Nothing was created."
+        return ExhaustedError(message, error.error_class, nothing)
 
     def _start(self, spec: Spec, began: float) -> Started:
         workspace, world = self.workspace, self._world
@@ -256,6 +263,10 @@ class Session:
         for finding in lint(spec):
             world.say("warning", f"{finding.message} [{finding.id}]")
 
+        try:
+            began += set_clock(world, spec.timing.poll, began + max(spec.timeout, SHORTEST_TIMEOUT))
+        except CallError as error:
+            raise self._never_began(error) from None
         run_id = self._run_id or self._choose_id(spec, projects)
         self._hold = hold = hold_run(world, run_id, spec)
         self._releases.append(hold.release)

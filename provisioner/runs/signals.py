@@ -88,7 +88,7 @@ def _respond(number: int) -> None:
     listening = [response for response in _responses if number in _numbers(response)]
     listening = [one for one in listening if one.role != "library"] or listening
     # A signal long after the first is meant to kill. One just after it is how Prow cancels.
-    late = any(time.time() > one.cancellation.requested_at + WAITS_END for one in _handled)
+    late = any(one.cancellation.elapsed() > WAITS_END for one in _handled)
     if not listening or (late and listening[0].role == "pytest"):
         signal.signal(number, signal.SIG_DFL if late else _previous_handlers.pop(number))
         signal.raise_signal(number)

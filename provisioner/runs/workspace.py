@@ -109,7 +109,7 @@ class Workspace:
     def open_store(self, location: str) -> Store:
         location = store_location(location)
         if location.startswith("gs://"):
-            objects = GcsObjects(location, lambda: self.identity.credentials)
+            objects = GcsObjects(location, lambda: self.identity.credentials, self.runtime.clock)
             return BucketStore(location, objects, self.runtime)
         if "://" in location:
             raise UsageError(f"--state {location}: expected a directory or gs://BUCKET/PREFIX.")
@@ -156,7 +156,7 @@ class Workspace:
         from provisioner.gke.google_transport import GoogleTransport
 
         with self._lock:
-            self._transport = self._transport or GoogleTransport(self.identity)
+            self._transport = self._transport or GoogleTransport(self.identity, self.runtime.clock)
             return self._transport
 
     def _connect_kube(self, server: str, authority: str | None) -> Kube:

@@ -85,7 +85,7 @@ class BucketStore:
     def hold(self, run_id: str, term: float) -> Hold:
         name = f"holds/{run_id}.json"
         holder = f"{self._runtime.random.getrandbits(64):016x}"
-        now = self._runtime.now
+        now, clock = self._runtime.now, self._runtime.clock
 
         def mine(data: bytes | None) -> bool:
             return data is not None and holder.encode() in data
@@ -100,11 +100,12 @@ class BucketStore:
                 if not mine(old) and not may_replace(old):
                     raise HeldError(run_id)
                 until = now() + term
-                sent = json.dumps({"version": 1, "holder": holder, "until": until}).encode()
+                stored = until - clock.ahead() + clock.lag
+                sent = json.dumps({"version": 1, "holder": holder, "until": stored}).encode()
                 return sent
 
             self.update(name, change)
-            # The margin is for clocks that differ, and for a delete that is on its way.
+            # The margin is for the grain of Google's time, and for a delete that is on its way.
             hold.certain_until = until - term / 6
 
         def renew() -> None:
@@ -147,8 +148,9 @@ class BucketStore:
             until = float(json.loads(first or b"")["until"])
         except (ValueError, LookupError, TypeError):
             return first
-        until = min(until, self._runtime.now() + LONGEST_TERM)
-        while current is not None and self._runtime.now() < until:
+        now = self._runtime.clock.google_now
+        until = min(until, now() + LONGEST_TERM)
+        while current is not None and now() < until:
             self._runtime.sleep(term / 6)
             if (current := self.read(name)) not in (None, first):
                 raise HeldError(run_id)

@@ -5,11 +5,15 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
+from urllib.parse import urlsplit
 
+from provisioner.clock import Clock
 from provisioner.errors import ProvisionError, UsageError
+from provisioner.hosts import is_loopback
 from provisioner.state.bucket import Contended, Unavailable
 from provisioner.state.store import StoreError
 
@@ -19,7 +23,7 @@ _ONCE: dict[str, Any] = {"timeout": _TIMEOUT, "retry": None}
 
 
 class GcsObjects:
-    def __init__(self, location: str, credentials: Callable[[], Any]) -> None:
+    def __init__(self, location: str, credentials: Callable[[], Any], clock: Clock) -> None:
         match = re.fullmatch(r"gs://([a-z0-9][a-z0-9._-]+)(?:/(.+))?", location)
         if not match:
             raise UsageError(f"--state {location}: expected gs://BUCKET or gs://BUCKET/PREFIX.")
@@ -30,11 +34,24 @@ class GcsObjects:
             raise UsageError(
                 "--state gs://... needs google-cloud-storage. Install this package's `gcs` extra."
             ) from None
-        self._location = location
+        self._location, self._clock = location, clock
+        # When each thread's current call began.
+        self._call = threading.local()
         self._prefix = f"{match[2]}/" if match[2] else ""
         emulated = os.environ.get("STORAGE_EMULATOR_HOST")
         identity: Callable[[], Any] = AnonymousCredentials if emulated else credentials
-        self._connect: Callable[[], Any] = lambda: Client(None, identity()).bucket(match[1])
+
+        def connect() -> Any:
+            client = Client(None, identity())
+            # Only to label traces, the client would call buckets.get, which our role forbids. Its
+            # switch for that is a variable of the whole process, and misses the call after a 404.
+            client._bucket_metadata_cache = None
+            client._http.hooks["response"].append(self._note_reply)
+            # A proxy cannot reach our loopback.
+            client._http.trust_env = not is_loopback(urlsplit(client.api_endpoint).hostname)
+            return client.bucket(match[1])
+
+        self._connect = connect
 
     @cached_property
     def _bucket(self) -> Any:
@@ -76,9 +93,13 @@ class GcsObjects:
         with self._explained("test the permissions for", ""):
             return list(self._bucket.test_iam_permissions(permissions, **_ONCE))
 
+    def _note_reply(self, response: Any, **options: Any) -> None:
+        self._clock.note_reply(response.headers.get("Date"), self._call.began)
+
     @contextlib.contextmanager
     def _explained(self, verb: str, name: str) -> Iterator[None]:
         what = f"Cannot {verb} {self._location}/{name}"
+        self._call.began = self._clock.ticks()
         try:
             yield
         except ProvisionError as error:

@@ -31,7 +31,8 @@ def test_a_bucket_is_judged_without_a_write(monkeypatch):
         monkeypatch.setenv("STORAGE_EMULATOR_HOST", emulator.endpoint)
 
         def check(where):
-            (verdict,) = check_store(BucketStore(where, GcsObjects(where, pytest.fail), Runtime()))
+            objects = GcsObjects(where, pytest.fail, (runtime := Runtime()).clock)
+            (verdict,) = check_store(BucketStore(where, objects, runtime))
             return verdict.status, verdict.message, verdict.fix
 
         assert check("gs://state/team") == ("passed", "gs://state/team may be written.", None)

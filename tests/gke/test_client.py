@@ -20,7 +20,7 @@ CREATE = f"{ENDPOINT}/v1/{AT.parent}/clusters"
 
 @pytest.fixture
 def gke():
-    return Gke(GoogleTransport(Identity(ENDPOINT)), Runtime(), poll=0.001)
+    return Gke(GoogleTransport(Identity(ENDPOINT), Runtime().clock), Runtime(), poll=0.001)
 
 
 @pytest.fixture(autouse=True)

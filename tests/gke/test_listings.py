@@ -14,7 +14,9 @@ ENDPOINT = "http://127.0.0.1:1"
 def listing(**reply):
     with responses.RequestsMock() as wire:
         wire.get(f"{ENDPOINT}/v1/projects/p/locations/-/clusters", **reply)
-        return Gke(GoogleTransport(Identity(ENDPOINT)), Runtime(), poll=1).clusters("p")
+        return Gke(
+            GoogleTransport(Identity(ENDPOINT), Runtime().clock), Runtime(), poll=1
+        ).clusters("p")
 
 
 def test_a_listing_gives_its_clusters_and_missing_zones():

@@ -16,6 +16,7 @@ from provisioner.gke.classification import advice
 from provisioner.gke.credentials import Identity
 from provisioner.gke.google_transport import GoogleTransport
 from provisioner.gke.transport import ErrorReply, NoReply
+from provisioner.runtime import Runtime
 
 CLUSTER = "projects/p/locations/us-central1-a/clusters/c"
 CALLS = [("clusters.delete", CLUSTER), ("compute.get", "projects/p/zones")]
@@ -59,7 +60,7 @@ def script(tmp_path, monkeypatch):
 def connect(server, script, text):
     script.write_text(text)
     identity = Identity(server.url, f"sh {script}")
-    return identity, GoogleTransport(identity)
+    return identity, GoogleTransport(identity, Runtime().clock)
 
 
 @pytest.mark.parametrize("call", CALLS)
@@ -73,7 +74,7 @@ def test_a_dripping_reply_does_not_outlast_the_timeout(server, call, at_once):
 
     server.answer = drip
     with pytest.raises(NoReply) as caught:
-        GoogleTransport(Identity(server.url)).send(*call, None, 0.2)
+        GoogleTransport(Identity(server.url), Runtime().clock).send(*call, None, 0.2)
     assert caught.value.sent
 
 
@@ -81,7 +82,7 @@ def test_a_dripping_reply_does_not_outlast_the_timeout(server, call, at_once):
 def test_128_calls_go_at_once_and_keep_their_connections(server, call, caplog):
     everyone = threading.Barrier(128, timeout=30)
     server.answer = lambda to: (everyone.wait(), to.wfile.write(OK))
-    transport = GoogleTransport(Identity(server.url))
+    transport = GoogleTransport(Identity(server.url), Runtime().clock)
     with ThreadPoolExecutor(128) as pool:
         replies = list(pool.map(lambda _: transport.send(*call, None, 30), range(128)))
     assert replies == [{"name": "op"}] * 128
@@ -94,7 +95,7 @@ def test_a_local_endpoint_is_never_proxied(server, call, monkeypatch):
     monkeypatch.setenv("no_proxy", "example.invalid")
     paths = []
     server.answer = lambda to: (paths.append(to.path), to.wfile.write(OK))
-    GoogleTransport(Identity(server.url)).send(*call, None, 5)
+    GoogleTransport(Identity(server.url), Runtime().clock).send(*call, None, 5)
     assert paths[0].startswith("/")
 
 

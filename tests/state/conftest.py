@@ -1,7 +1,9 @@
+import time
 from pathlib import Path
 
 import pytest
 
+from provisioner.clock import Clock, ticks
 from provisioner.emulator import Cloud
 from provisioner.emulator.server import HOST, Server
 from provisioner.runtime import Runtime
@@ -18,9 +20,7 @@ class Hasty(Runtime):
     def __init__(self):
         super().__init__()
         self._skipped = []
-
-    def now(self):
-        return super().now() + sum(self._skipped)
+        self.clock = Clock(time.time(), lambda: ticks() + sum(self._skipped))
 
     def sleep(self, seconds):
         self._skipped.append(seconds)
@@ -43,7 +43,9 @@ def cloud(runtime, monkeypatch):
 @pytest.fixture
 def open_bucket(cloud, runtime):
     """Each call gives a client of its own: Google's, talking to the emulator over HTTP."""
-    return lambda where=BUCKET: BucketStore(where, GcsObjects(where, pytest.fail), runtime)
+    return lambda where=BUCKET: BucketStore(
+        where, GcsObjects(where, pytest.fail, runtime.clock), runtime
+    )
 
 
 @pytest.fixture(params=["local", "bucket"])

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from provisioner.errors import UsageError
+from provisioner.runtime import Runtime
 from provisioner.state.bucket import Contended
 from provisioner.state.gcs import GcsObjects
 from provisioner.state.local import LocalStore
@@ -123,7 +124,7 @@ def test_a_write_between_the_read_and_the_upload_is_kept(open_bucket, runtime):
 
 def test_an_object_that_has_changed_is_not_deleted(open_bucket, runtime):
     store = open_bucket()
-    objects = GcsObjects(store.location, pytest.fail)
+    objects = GcsObjects(store.location, pytest.fail, Runtime().clock)
     put(store, NAME, b"old")
     _, generation = objects.get(NAME)
     put(store, NAME, b"new")

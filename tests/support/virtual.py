@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import json
+from email.utils import formatdate
 
 import greenlet
 
@@ -126,6 +127,11 @@ class Process:
     def kill(self):
         self.runtime.kill()
 
+    def with_clock_off_by(self, seconds):
+        """Call it before time passes."""
+        self.runtime.start_with_clock_off_by(seconds)
+        return self
+
     def signal(self):
         self.world.cancellation.request()
 
@@ -148,17 +154,26 @@ class Wire:
     def authenticate(self):
         pass
 
+    def ask_time(self, timeout):
+        process, clock = self._process, self._process.runtime.clock
+        process.reach("before time.get")
+        asked_at, reply = clock.ticks(), process.sim.cloud.handle("GET", "/")
+        process.runtime.sleep(LATENCY)
+        clock.note_reply(reply.date, asked_at)
+
     def send(self, call, resource, body, timeout):
         self._process.reach(f"before {call}")
         return self.deliver(call, resource, body, timeout)
 
     def deliver(self, call, resource, body, timeout):
         process, (method, path) = self._process, ROUTES[call]
+        asked_at = process.runtime.clock.ticks()
         reply = process.sim.cloud.handle(method, path.format(resource), body)
         process.runtime.sleep(min(reply.delay + LATENCY, timeout))
         process.reach(f"after {call}")
         if reply.delay + LATENCY > timeout or reply.dropped:
             raise NoReply("timed out")
+        process.runtime.clock.note_reply(reply.date, asked_at)
         if reply.status >= 400:
             retry_after = reply.headers.get("Retry-After")
             raise ErrorReply(reply.status, reply.body, retry_after and float(retry_after))
@@ -176,7 +191,10 @@ class Objects:
     def get(self, name):
         self._process.reach(f"before read {name}")
         found = self._sim.objects.get(name, (None, 0))
+        clock, date = self._process.runtime.clock, formatdate(int(self._sim.now), usegmt=True)
+        asked_at = clock.ticks()
         self._process.runtime.sleep(LATENCY / 4)
+        clock.note_reply(date, asked_at)
         return found
 
     def put(self, name, data, generation):

@@ -9,6 +9,7 @@ from collections import deque
 
 import greenlet
 
+from provisioner.clock import Clock as ProcessClock
 from provisioner.runtime import Runtime
 
 EPOCH = 1_800_000_000.0
@@ -49,18 +50,21 @@ class VirtualRuntime(Runtime):
 
     def __init__(self, clock, seed):
         self.random = random.Random(seed)
-        self.clock = clock
+        self.true_clock = clock
+        # The seconds that its monotonic clock has missed, as a paused virtual machine's does.
+        self.missed = 0
+        self.clock = ProcessClock(clock.now, lambda: clock.now - self.missed)
         self.dead = False
         self._idle = []
         self._scheduler = greenlet.getcurrent()
         while self._scheduler.parent:
             self._scheduler = self._scheduler.parent
 
-    def now(self):
-        return self.clock.now
+    def start_with_clock_off_by(self, seconds):
+        self.clock.__init__(self.true_clock.now + seconds, self.clock.ticks)
 
     def sleep(self, seconds):
-        self.resume_at(self.clock.now + seconds, greenlet.getcurrent())
+        self.resume_at(self.true_clock.now + seconds, greenlet.getcurrent())
         self.pause()
 
     def try_spawn(self, task):
@@ -68,9 +72,9 @@ class VirtualRuntime(Runtime):
             thread = self._idle.pop()
         else:
             thread = greenlet.greenlet(self._run_tasks, self._scheduler)
-            self.clock.threads[thread] = self
+            self.true_clock.threads[thread] = self
         thread.task = task
-        self.resume_at(self.clock.now, thread)
+        self.resume_at(self.true_clock.now, thread)
         return True
 
     def _run_tasks(self):
@@ -89,10 +93,10 @@ class VirtualRuntime(Runtime):
         self.dead = True
 
     def resume_at(self, when, thread):
-        self.clock.at(when, lambda: self.dead or thread.switch())
+        self.true_clock.at(when, lambda: self.dead or thread.switch())
 
     def pause(self):
-        if self.clock.closed:
+        if self.true_clock.closed:
             raise greenlet.GreenletExit
         self._scheduler.switch()
 
@@ -106,7 +110,7 @@ class VirtualMailbox:
     def put(self, item):
         self._items.append(item)
         if self._wake:
-            self._runtime.clock.at(0, self._wake)
+            self._runtime.true_clock.at(0, self._wake)
 
     def get(self, *, timeout):
         runtime, thread = self._runtime, greenlet.getcurrent()
@@ -118,7 +122,7 @@ class VirtualMailbox:
 
         if not self._items and timeout > 0:
             self._wake = wake
-            runtime.clock.at(runtime.now() + timeout, wake)
+            runtime.true_clock.at(runtime.true_clock.now + timeout, wake)
             runtime.pause()
         if not self._items:
             raise queue.Empty
