@@ -98,7 +98,7 @@ def _failed(attempt: AttemptRecord, failure: Failure, took: str) -> str:
     what = "is out of machines" if failure.error_class == "stockout" else "failed"
     text = f"{attempt.location} {what} ({failure.error_class} after {took})"
     if attempt.outcome == "deferred":
-        text += ", perhaps through this run's other clusters, and gets another try after them"
+        text += ", perhaps through clusters that are going, and gets another try after them"
     return text if failure.error_class == "stockout" else f"{text}: {_brief(failure.message)}"
 
 

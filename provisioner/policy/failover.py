@@ -5,19 +5,20 @@ The engine acts on the result: it creates the clusters that were added, and dele
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from provisioner.durations import format_duration
 from provisioner.errors import REPEATABLE, Failure
-from provisioner.gke.classification import is_cluster_limit, matches_any, without_names
+from provisioner.gke.classification import matches_any, without_names
 from provisioner.policy.demand import Demand, demand_of
 from provisioner.policy.names import token_for, unique_name
 from provisioner.policy.networks import add_parts, doom_redundant_parts
 from provisioner.policy.next_location import tried_early, untried
+from provisioner.policy.obstacles import Obstacles, is_near, refusals
 from provisioner.policy.outcomes import doom, fail
-from provisioner.spec import Profile, Spec, region_of
+from provisioner.spec import Profile, Spec
 from provisioner.state.records import (
     AttemptRecord,
     Cause,
@@ -77,6 +78,7 @@ def fail_over(
     now: float,
     seed: int,
     undeletable: Container[Key],
+    obstacles: Mapping[int, Obstacles],
     *,
     keep: bool,
 ) -> RunRecord:
@@ -84,11 +86,11 @@ def fail_over(
     profiles = list({group.profile.name: group.profile for group in groups}.values())
     groups = [group for group in groups if not run.profile(group.profile.name).down]
     for group in groups:
-        run, fatal = _settle_attempts(run, group, now)
+        run, fatal = _settle_attempts(run, group, now, obstacles)
         if fatal:
             return fail(run, fatal, now, keep=keep)
     for group in groups:
-        while step := _next_attempt(run, group, now, undeletable):
+        while step := _next_attempt(run, group, now, undeletable, obstacles):
             run = _start(run, group, *step, now, seed)
             new_token = partial(token_for, run, seed, len(run.attempts))
             run = add_parts(run, run.attempts[-1], profiles, new_token)
@@ -123,7 +125,9 @@ def _open_locations(run: RunRecord, groups: Sequence[Group]) -> list[tuple[str, 
     return found
 
 
-def _settle_attempts(run: RunRecord, group: Group, now: float) -> tuple[RunRecord, Failure | None]:
+def _settle_attempts(
+    run: RunRecord, group: Group, now: float, obstacles: Mapping[int, Obstacles]
+) -> tuple[RunRecord, Failure | None]:
     """Record which attempts have won or failed. Also return a failure that ends the run."""
     live = [attempt for attempt in group.attempts(run) if attempt.outcome in (None, "won")]
     failures = {attempt: _failure(run, group, attempt) for attempt in live}
@@ -141,7 +145,10 @@ def _settle_attempts(run: RunRecord, group: Group, now: float) -> tuple[RunRecor
             earlier_candidate = True
             continue
         attempt, racing = replace(attempt, failure=failure, ended_at=now), attempt.outcome is None
-        if racing and _blocked_by_own_clusters(run, attempt, failure):
+        others = _other_runs(run, attempt, failure, obstacles) if racing else "none"
+        if others is None:
+            continue
+        if others != "none" or (racing and _blocked_by_own_clusters(run, attempt, failure)):
             run = run.with_attempt(replace(attempt, outcome="deferred"))
             continue
         run = run.with_attempt(replace(attempt, outcome="failed"))
@@ -207,6 +214,15 @@ def _resource_failure(record: ResourceRecord) -> Failure | None:
     return None
 
 
+def _other_runs(
+    run: RunRecord, attempt: AttemptRecord, failure: Failure, obstacles: Mapping[int, Obstacles]
+) -> Obstacles | None:
+    """Say whether other runs may be in the attempt's way, or return None until that is known."""
+    classes = {refusal.error_class for _, refusal in refusals(run, attempt)}
+    matters = failure.error_class in classes and attempt.cause not in ("freed", "spare")
+    return obstacles.get(attempt.number) if matters else "none"
+
+
 def _blocked_by_own_clusters(run: RunRecord, attempt: AttemptRecord, failure: Failure) -> bool:
     if not failure.contended or attempt.cause == "freed":
         return False
@@ -225,10 +241,7 @@ def _holders(run: RunRecord, attempt: AttemptRecord, failure: Failure) -> Iterat
             staying.add(other.number)
     project = run.profile(attempt.profile).project
     for cluster in run.clusters:
-        regional = failure.error_class == "quota_location"
-        near = not regional or region_of(cluster.location) == region_of(attempt.location)
-        if is_cluster_limit(failure):
-            near = cluster.location == attempt.location
+        near = is_near(cluster.location, attempt.location, failure)
         existed = cluster.seen or cluster.operation or cluster.may_exist
         if cluster.attempt not in staying and cluster.project == project and near and existed:
             yield cluster
@@ -244,7 +257,11 @@ def _repeats(run: RunRecord, group: Group, attempt: AttemptRecord) -> bool:
 
 
 def _next_attempt(
-    run: RunRecord, group: Group, now: float, undeletable: Container[Key]
+    run: RunRecord,
+    group: Group,
+    now: float,
+    undeletable: Container[Key],
+    obstacles: Mapping[int, Obstacles],
 ) -> tuple[int, Cause] | None:
     attempts = group.attempts(run)
     if any(attempt.outcome == "won" for attempt in attempts):
@@ -267,12 +284,14 @@ def _next_attempt(
 
     for stop, attempt in latest.items():
         if attempt.outcome == "deferred" and attempt.failure:
-            holders = _holders(run, attempt, attempt.failure)
-            going = [c for c in holders if not c.gone and c.key not in undeletable]
-            if not going:
+            holders = *_holders(run, attempt, attempt.failure), *run.clusters_of(attempt)
+            going = [c for c in holders if c.may_exist and c.key not in undeletable]
+            others = _other_runs(run, attempt, attempt.failure, obstacles) in (None, "going")
+            if not (going or others):
                 return stop, "freed"
-            # A create can take 35 minutes to go, too long to wait where the error allows a move.
-            move_on = group.retries(attempt.failure) and any(c.creating for c in going)
+            # Where the error allows a move, only the run's own deletes are worth waiting for.
+            # A create can take 35 minutes to go.
+            move_on = group.retries(attempt.failure) and (others or any(c.creating for c in going))
             if not candidates and not move_on:
                 return None
     # A location where a spare has just run out of machines is tried last.

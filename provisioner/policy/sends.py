@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 
@@ -15,8 +16,10 @@ from provisioner.state.records import AttemptRecord, Key, Record, ResourceRecord
 
 # A synced write and a new connection take their time, however small `poll` is.
 _SHORTEST_WINDOW = 2.0
-# Creates that collided on a subnet go again this many polls apart, and all within the longer time.
+# Creates that collided go again this many polls apart, and all within the longer time.
 _POLLS_APART, _POLLS_FOR_ALL = 6, 120
+# A network takes one change of its peerings or routes at a time, and so does each of its subnets.
+_ON_THE_NETWORK = re.compile("(peering|route) operation")
 
 
 @dataclass(frozen=True)
@@ -69,11 +72,16 @@ def send_at(run: RunRecord, record: ResourceRecord, sending: SendState) -> float
     repeats = _repeats_after_collisions(run)
     if record.attempt not in repeats:
         return sending.not_before
-    # Other groups and profiles may be on the same subnet, so all of a region's take turns.
+    # Other groups and profiles may be on the same subnet, so all of a region's take turns. After a
+    # collision on the network itself, all of the project's do.
+    everywhere = any(a.failure and _ON_THE_NETWORK.search(a.failure.message) for a in run.attempts)
     rivals = [
         other
         for other in run.resources
-        if other.attempt in repeats and other.wanted and _region(other) == _region(record)
+        if other.attempt in repeats
+        and other.wanted
+        and other.project == record.project
+        and (everywhere or region_of(other.location) == region_of(record.location))
     ]
     gap, turn = stagger(run.timing.poll, len(rivals) or 1), -math.inf
     for other in rivals:
@@ -91,17 +99,14 @@ def _repeats_after_collisions(run: RunRecord) -> dict[int, AttemptRecord]:
     }
 
 
-def _region(record: ResourceRecord) -> tuple[str, str]:
-    return record.project, region_of(record.location)
-
-
 def collided(failure: Failure) -> bool:
-    """Whether a create met another's change to its subnet, so that the next ones take turns."""
-    return failure.error_class in REPEATABLE and "not ready" in failure.message
+    """Whether a create met another's change to its subnet or network."""
+    met = "not ready" in failure.message or _ON_THE_NETWORK.search(failure.message)
+    return failure.error_class in REPEATABLE and bool(met)
 
 
 def stagger(poll: float, count: int) -> float:
-    """Return the time between creates that cannot all change one subnet at once."""
+    """Return the time between creates that cannot all change one subnet or network at once."""
     return poll * min(_POLLS_APART, _POLLS_FOR_ALL / count)
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from provisioner.policy.dependencies import uses_are_running
 from provisioner.policy.failover import Group, fail_over
+from provisioner.policy.obstacles import Obstacles
 from provisioner.policy.outcomes import INTERRUPTED, Ending, NewExpiry, move_expiry, roll_back
 from provisioner.policy.sends import SendState, record_sends
 from provisioner.state.records import ClusterRecord, Key, RunRecord
@@ -34,6 +35,7 @@ class Snapshot:
     # The profiles whose clusters count as ready as soon as they are running.
     unchecked: frozenset[str]
     undeletable: frozenset[Key]
+    obstacles: Mapping[int, Obstacles]
     sends: Mapping[Key, SendState]
     ending: Ending | None
     handed_over: HandedOver | None
@@ -49,7 +51,8 @@ def decide(run: RunRecord, snapshot: Snapshot) -> RunRecord:
         new_expiry = snapshot.handed_over.new_expiry
         return replace(move_expiry(run, new_expiry) if new_expiry else run, state="ready")
     run = _ready_unchecked(run, snapshot.unchecked, now)
-    run = fail_over(run, snapshot.groups, now, snapshot.seed, undeletable, keep=keep)
+    groups, seed = snapshot.groups, snapshot.seed
+    run = fail_over(run, groups, now, seed, undeletable, snapshot.obstacles, keep=keep)
     return record_sends(run, snapshot.sends, undeletable, now)
 
 

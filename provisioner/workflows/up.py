@@ -31,6 +31,7 @@ from provisioner.state.records import ClusterRecord, RunRecord
 from provisioner.workflows.extend import confirm_labels_after_resume
 from provisioner.workflows.giving_up import GivingUp, UpControl
 from provisioner.workflows.hand_over import HandOver
+from provisioner.workflows.obstacles import ObstacleWatch
 from provisioner.workflows.start import Started
 from provisioner.workflows.stockout_board import BoardWriter
 
@@ -136,9 +137,10 @@ class _Up:
         self._leftovers = Leftovers(loop, "accepted")
         self._deleter = Deleter(loop, self._delete_must_wait)
         self._board = BoardWriter(loop, started.ledger, self._groups, spec.stockout_memory)
+        self._obstacles = ObstacleWatch(loop, started.ledger)
         self._parts: list[Part] = [
             *(self._sender, checks, self._diagnostics, self._leftovers, self._deleter),
-            *(self._board, hand_over, poller, ComputeErrors(loop)),
+            *(self._board, self._obstacles, hand_over, poller, ComputeErrors(loop)),
         ]
         for record in run.resources:
             if record.wanted and (record.seen or record.operation):
@@ -208,6 +210,7 @@ class _Up:
             keep_on_failure=self._options.keep_on_failure,
             unchecked=self._checks.unchecked,
             undeletable=frozenset(one.key for one in loop.live() if one.undeletable),
+            obstacles=self._obstacles.snapshot(),
             sends=self._sender.snapshot(),
             ending=giving_up.ending,
             handed_over=self._handed_over(),
