@@ -47,6 +47,9 @@ KINDS = {
     "httpHealthChecks": Kind("httpHealthCheck", {"global": "httpHealthChecks"}),
     "instanceGroups": Kind("instanceGroup", {"zones": "instanceGroups"}),
     "networkEndpointGroups": Kind("networkEndpointGroup", {"zones": "networkEndpointGroups"}),
+    "instances": Kind("instance", {"zones": "instances"}),
+    "vpnGateways": Kind("vpnGateway", {"regions": "vpnGateways"}),
+    "targetVpnGateways": Kind("targetVpnGateway", {"regions": "targetVpnGateways"}),
 }
 _INSERTABLE = ("networks", "subnetworks", "firewalls", "routers")
 _OPERATIONS = {"global": "global", "regions": "region", "zones": "zone"}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -66,10 +67,12 @@ class Dispatcher:
         self._timeline = timeline
         self._handlers = handlers
         self._locked = locked
+        self._project_numbers = scenario.project_numbers
 
     def handle(
         self, method: str, target: str, body: bytes | Json | None, headers: Mapping[str, str]
     ) -> Reply:
+        target, body = self._with_project_ids(target, body)
         call, path, params, query = route(method, target)
         request = Request(params, query, {name.lower(): one for name, one in headers.items()}, body)
         entry = LoggedRequest(self._timeline.now, call, path)
@@ -84,6 +87,17 @@ class Dispatcher:
         reply = self._faulty_reply(fault, entry, request)
         entry.status = reply.status
         return reply
+
+    def _with_project_ids(
+        self, target: str, body: bytes | Json | None
+    ) -> tuple[str, bytes | Json | None]:
+        """Take a project's number for its id, in the path and in each field that is a path."""
+        for project, number in self._project_numbers.items():
+            target = re.sub(rf"/projects/{number}\b", f"/projects/{project}", target)
+            if body and "/v1/projects/" in target:
+                by_number, by_id = (f': "projects/{one}/'.encode() for one in (number, project))
+                body = encoded(body).replace(by_number, by_id)
+        return target, body
 
     def _perform(self, entry: LoggedRequest, request: Request) -> Response:
         try:

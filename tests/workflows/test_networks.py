@@ -102,6 +102,22 @@ def test_a_rule_from_the_control_plane_works_in_any_network(keys, source):
         assert (sim.down().wait().ok, left(sim)) == (True, [])
 
 
+@pytest.mark.parametrize(
+    "cluster",
+    [
+        {"controlPlaneEndpointsConfig": {"ipEndpointsConfig": {"privateEndpointSubnetwork": "pe"}}},
+        {"privateClusterConfig": {"privateEndpointSubnetwork": "pe"}},
+    ],
+    ids=["current", "deprecated"],
+)
+def test_the_control_planes_own_subnet_is_the_source_of_its_rule(cluster):
+    with world() as sim:
+        subnet = f"projects/{PROJECT}/regions/us-central1/subnetworks/pe"
+        sim.cloud.add_compute_resource(subnet, {"ipCidrRange": "172.16.9.0/28"})
+        sim.up(spec(firewall=[WEBHOOKS], retry_locations=[], cluster=cluster)).wait()
+        assert [one.body["sourceRanges"] for one in made(sim)] == [["172.16.9.0/28"]]
+
+
 def test_many_clusters_get_smaller_pod_ranges_and_further_subnets():
     with Sim(durations=FIXED) as sim:
         wanted = spec(count=20, create_network=True, service_range="/24", retry_locations=[])

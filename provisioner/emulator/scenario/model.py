@@ -192,6 +192,7 @@ class Scenario(Model):
     instance_groups_while_provisioning: bool = True
     remove_error_clusters_after: Span | None = None
     compute_forbidden: bool = False
+    project_numbers: dict[str, int] = Field(default_factory=dict)  # By id. Calls may use either.
     forbidden_projects: tuple[str, ...] = ()
     api_disabled: bool = False
     disabled_services: tuple[Annotated[str, Field(pattern=r"\.googleapis\.com$")], ...] = ()

@@ -74,14 +74,15 @@ def add_network_parts(
         problems += faults
         if not faults:
             clusters[project] = listing
-    users: defaultdict[str, dict[FoundPart, set[tuple[str, str, str]]]] = defaultdict(dict)
+    users: defaultdict[str, dict[FoundPart, set[str | None]]] = defaultdict(dict)
     for part in (part for part in parts if part.ownership.project in clusters):
         run_id, run = part.ownership.run_id, runs.get(part.ownership.run_id)
         using = [one for one in clusters[part.ownership.project] if part.is_used_by(one)]
-        going = {record.address for record in run.clusters} if run else set()
-        staying = [one for one in using if one.address not in going]
+        # Clusters are told apart by id, since a project may be named in two ways.
+        going = {record.id for record in run.clusters} if run else set()
+        staying = [one for one in using if not one.id or one.id not in going]
         if not staying:
-            users[run_id][part] = {one.address for one in using}
+            users[run_id][part] = {one.id for one in using}
             continue
         message = f"{part.record.name} is left, since {staying[0].address.name} uses it."
         if all_must_go:
@@ -95,7 +96,7 @@ def add_network_parts(
     return SearchResult(ledgers, list(dict.fromkeys((*found.problems, *problems))))
 
 
-def _with_parts(run: RunRecord, users: dict[FoundPart, set[tuple[str, str, str]]]) -> RunRecord:
+def _with_parts(run: RunRecord, users: dict[FoundPart, set[str | None]]) -> RunRecord:
     """Add the parts, each with the clusters that use it, so that the deletes go in order."""
 
     def needs(part: FoundPart) -> tuple[str, ...]:
@@ -107,7 +108,7 @@ def _with_parts(run: RunRecord, users: dict[FoundPart, set[tuple[str, str, str]]
         )
 
     def link(cluster: ClusterRecord) -> ClusterRecord:
-        own = [part.record for part, using in users.items() if cluster.address in using]
+        own = [part.record for part, using in users.items() if cluster.id in using]
         inside = tuple(one.token for one in own if one.part in ("network", "subnet"))
         uses = tuple(one.token for one in own if one.token not in inside)
         return replace(cluster, needs=inside, uses=uses)

@@ -11,7 +11,8 @@ import re
 from dataclasses import dataclass
 
 from provisioner.gke import labels
-from provisioner.gke.compute import path_of
+from provisioner.gke.client import CallError
+from provisioner.gke.compute import Compute, path_of
 from provisioner.gke.transport import Json
 from provisioner.state.records import RUN_ID, RunRecord
 
@@ -34,21 +35,38 @@ def describe(run: RunRecord, token: str, path: str, clusters_project: str) -> st
     return json.dumps({_VERSION: "1", **own, _RESOURCE: path, _CLUSTERS_IN: clusters_project})
 
 
-def ownership_of(resource: Json) -> Ownership | None:
-    """Return None unless the description is whole, and was written for this very resource."""
+def ownership_of(compute: Compute, project: str, resource: Json) -> Ownership | None:
+    """Return None unless the description is whole, and was written for this very resource.
+
+    `project` is as the call that read the resource named it. This may raise CallError.
+    """
     try:
         fields = json.loads(resource["description"])
-        run_id, token, project = fields[labels.RUN], fields[labels.TOKEN], fields[_CLUSTERS_IN]
+        run_id, token, users = fields[labels.RUN], fields[labels.TOKEN], fields[_CLUSTERS_IN]
         expires_at = labels.expiry(fields)
         ours = (
             fields[_VERSION] == "1"
             # A copy of the resource has its description too.
-            and fields[_RESOURCE] == path_of(resource["selfLink"])
+            and _names(compute, project, fields[_RESOURCE], resource["selfLink"])
             and re.fullmatch(RUN_ID, run_id)
             and re.fullmatch("[0-9a-f]{32}", token)
-            and re.fullmatch(_PROJECT, project)
+            and re.fullmatch(_PROJECT, users)
         )
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
     whole = ours and expires_at is not None
-    return Ownership(run_id, token, expires_at or 0, project) if whole else None
+    return Ownership(run_id, token, expires_at or 0, users) if whole else None
+
+
+def _names(compute: Compute, asked_in: str, path: str, link: str) -> bool:
+    """A link names its project by the id, and the path may have the number in its place."""
+    _, project, rest = path.split("/", 2)
+    _, project_id, linked = path_of(link).split("/", 2)
+    if rest != linked or not (project.isdecimal() and project != asked_in):
+        return rest == linked and project in (asked_in, project_id)
+    try:
+        return (compute.get(f"projects/{project}") or {}).get("name") == project_id
+    except CallError as error:
+        if error.error_class == "permission":
+            return False
+        raise

@@ -17,6 +17,7 @@ from provisioner.gke.resources import epoch_seconds
 from provisioner.policy.ownership import Found
 from provisioner.resources.network.description import ownership_of
 from provisioner.resources.network.request import collection_of, path_to, request_body
+from provisioner.resources.network.search import is_in
 from provisioner.spec import Spec, region_of
 from provisioner.state.records import Key, NetworkRecord, RunRecord
 
@@ -59,7 +60,8 @@ class NetworkKind:
     def get(self, record: NetworkRecord) -> Found | None:
         if (resource := self._compute.get(path_to(record))) is None:
             return None
-        ownership, recent = ownership_of(resource), (record.sent_at or 0) + _USUAL_CREATE
+        ownership = ownership_of(self._compute, record.project, resource)
+        recent = (record.sent_at or 0) + _USUAL_CREATE
         unfinished = record.ended_at is None and self._world.runtime.now() < recent
         return Found(
             str(resource["id"]) if resource.get("id") else None,
@@ -114,7 +116,7 @@ class NetworkKind:
         network = str(found.details.get("network"))
         for cluster in listing.clusters:
             near = region_of(cluster.address.location) == router.location
-            if near and network.endswith(cluster.network_path) and cluster.status != "STOPPING":
+            if near and is_in(cluster, network) and cluster.status != "STOPPING":
                 message = f"It is already being used by the cluster {cluster.address.name}."
                 raise CallError(Failure("unknown", message), refused=True)
         if router.location in map(region_of, listing.missing_zones):

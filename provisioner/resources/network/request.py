@@ -19,6 +19,8 @@ COLLECTIONS: dict[NetworkPart, str] = {
     "router": "routers",
     "firewall": "firewalls",
 }
+# Where a create names the control plane's subnet. The second is deprecated.
+_ENDPOINT_SECTIONS = ("controlPlaneEndpointsConfig", "ipEndpointsConfig"), ("privateClusterConfig",)
 # Takes the path of a subnet that the run did not create, and returns its primary range.
 RangeOf = Callable[[str], str]
 
@@ -95,8 +97,9 @@ def _control_plane(
         whole = "projects/" + subnet.partition("projects/")[2]
         return range_of(whole if "/" in subnet else f"{home}/subnetworks/{subnet}")
 
-    if own_subnet := settings.passed("privateClusterConfig", "privateEndpointSubnetwork"):
-        return existing(own_subnet)
+    for section in _ENDPOINT_SECTIONS:
+        if own_subnet := settings.passed(*section, "privateEndpointSubnetwork"):
+            return existing(own_subnet)
     known = (
         settings.master_range,
         settings.passed("privateClusterConfig", "masterIpv4CidrBlock"),

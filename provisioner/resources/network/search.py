@@ -47,9 +47,14 @@ class FoundPart:
 
     def is_used_by(self, cluster: GkeCluster) -> bool:
         if not self.tags:
-            return cluster.network_path == self.network
+            return is_in(cluster, self.network)
         own = node_tag(cluster.labels.get(labels.TOKEN, ""))
         return not self.tags.isdisjoint({own, *cluster.node_tags})
+
+
+def is_in(cluster: GkeCluster, own_network: str) -> bool:
+    """Only the names are compared. Ours is random, and a project has both an id and a number."""
+    return cluster.network_path.rpartition("/")[2] == own_network.rpartition("/")[2]
 
 
 def search(
@@ -99,15 +104,15 @@ def _list_parts(world: World, project: str, poll: float, parts: list[FoundPart])
         path = f"projects/{project}/{'aggregated' if regional else GLOBAL}/{collection}"
         listing = compute.list(path, filter=f"name eq {PART_PREFIX}{part}-.*")
         missing += listing.missing
-        parts += _ours(listing.items, part, project, world.runtime.now())
+        parts += _ours(compute, listing.items, part, project, world.runtime.now())
     return sorted(set(missing))
 
 
 def _ours(
-    resources: Iterable[Json], part: NetworkPart, project: str, now: float
+    compute: Compute, resources: Iterable[Json], part: NetworkPart, project: str, now: float
 ) -> Iterator[FoundPart]:
     for resource in resources:
-        if (ownership := ownership_of(resource)) is None:
+        if (ownership := ownership_of(compute, project, resource)) is None:
             continue
         path = path_of(resource["selfLink"])
         where = re.fullmatch(r"projects/[^/]+/(?:global|regions/([\w-]+))/\w+/([\w-]+)", path)

@@ -10,6 +10,7 @@ from provisioner.spec.settings.firewall import CONTROL_PLANE
 # These fields would take the cluster out of the run's network, or out of its address plan.
 _PLANNED_FIELDS = (
     *("network", "subnetwork", "clusterIpv4Cidr", "privateClusterConfig.privateEndpointSubnetwork"),
+    "controlPlaneEndpointsConfig.ipEndpointsConfig.privateEndpointSubnetwork",
     *(
         f"ipAllocationPolicy.{field}"
         for field in (

@@ -45,7 +45,7 @@ BREAKS = [
     Break(
         "A copied description proves nothing",
         "resources/network/description.py",
-        'fields[_RESOURCE] == path_of(resource["selfLink"])',
+        '_names(compute, project, fields[_RESOURCE], resource["selfLink"])',
         "True",
         f"{NO_LEDGER}::test_lookalikes_are_left",
     ),

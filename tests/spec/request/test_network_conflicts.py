@@ -3,6 +3,9 @@ import pytest
 from tests.spec.writing import faults, one, profile
 
 OWN = "create_network: true"
+ENDPOINT_SUBNET = {
+    "controlPlaneEndpointsConfig": {"ipEndpointsConfig": {"privateEndpointSubnetwork": "a"}}
+}
 
 
 def rule(allow="tcp:80", source="10.0.0.0/8"):
@@ -34,6 +37,10 @@ def test_a_rule_is_read_in_any_usual_spelling():
         ([OWN, "network: ci"], "cannot be used with an existing network"),
         ([OWN, "subnetwork: ci"], "cannot be used with an existing subnetwork"),
         ([OWN, "cluster: {network: ci}"], "cluster.network cannot be set"),
+        (
+            [OWN, f"cluster: {ENDPOINT_SUBNET}"],
+            "ipEndpointsConfig.privateEndpointSubnetwork cannot be set",
+        ),
         ([OWN, "pod_range: pods"], "which a new network lacks"),
         ([OWN, "pod_range: /9"], "The largest size is /10"),
         ([OWN, "pod_range: 10.4.0.0/14", "count: 2"], "more than one cluster"),
