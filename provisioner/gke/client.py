@@ -112,12 +112,15 @@ class Gke:
         reply = self.send("operations.get", f"{at.parent}/operations/{name}", None, at)
         return Operation(require_name(reply))
 
+    def operations(self, parent: str) -> list[Operation]:
+        listed = self.send("operations.list", parent).get("operations", ())
+        return [Operation(item) for item in listed if item.get("name")]
+
     def create_operation(self, at: Address) -> Operation | None:
         """Find the latest create of this name, for a cluster whose create lost its reply."""
-        listed = self.send("operations.list", at.parent).get("operations", ())
-        creates = [item for item in listed if item.get("name") and Operation(item).creates(at.name)]
-        creates.sort(key=lambda item: item.get("startTime", ""))
-        return Operation(creates[-1]) if creates else None
+        creates = [one for one in self.operations(at.parent) if one.creates(at.name)]
+        creates.sort(key=lambda one: one.json.get("startTime", ""))
+        return creates[-1] if creates else None
 
     def server_config(self, project: str, location: str) -> Json:
         reply = self.send("serverConfig.get", f"projects/{project}/locations/{location}")

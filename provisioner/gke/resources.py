@@ -115,8 +115,14 @@ class Operation:
         return epoch_seconds(self.json.get("endTime", ""))
 
     def creates(self, cluster_name: str) -> bool:
+        return self._is("CREATE_CLUSTER", cluster_name)
+
+    def updates(self, cluster_name: str) -> bool:
+        return self._is("UPDATE_CLUSTER", cluster_name)
+
+    def _is(self, operation_type: str, cluster_name: str) -> bool:
         targets_it = self.json.get("targetLink", "").endswith(f"/clusters/{cluster_name}")
-        return bool(targets_it) and self.json.get("operationType") == "CREATE_CLUSTER"
+        return bool(targets_it) and self.json.get("operationType") == operation_type
 
 
 @dataclass(frozen=True)

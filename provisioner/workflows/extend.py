@@ -2,55 +2,53 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from functools import partial
 
-from provisioner.engine.deadlines import call_by
+from provisioner.engine.google_time import set_clock
 from provisioner.engine.world import World
 from provisioner.errors import ProvisionError
-from provisioner.policy.outcomes import as_time, expiry_after, move_expiry
+from provisioner.policy.outcomes import INTERRUPTED, as_time, expiry_after, move_expiry
 from provisioner.resources.cluster.relabel import relabel
 from provisioner.state.ledger import Ledger
 from provisioner.state.records import RunRecord
+from provisioner.state.store import HeldError
+from provisioner.workflows.start import hold_term
 
-# A resume's cleanup may have used up its timeout, and the labels then still get this long.
-_SHORTEST_CHECK = 10.0
+_LONGEST_WAIT = 30 * 60.0
 
 
 def extend(world: World, ledger: Ledger, by: float) -> RunRecord:
     """Add `by` seconds, which may be infinite, to what is left of the run's life."""
-    run = ledger.run
-    world.check_endpoint(run.id, run.endpoint)
-    expires_at = expiry_after(by, max(as_time(run.expires_at), world.runtime.now()))
-    run = ledger.update(partial(move_expiry, new=relabel(world, run, expires_at)))
+    world.check_endpoint(ledger.run.id, ledger.run.endpoint)
+    set_clock(world, ledger.run.timing.poll)
+    with _turn(world, ledger):
+        run = ledger.update(lambda stored: stored)
+        expires_at = expiry_after(by, max(as_time(run.expires_at), world.runtime.now()))
+        run = ledger.update(partial(move_expiry, new=relabel(world, run, expires_at)))
     if as_time(run.expires_at) < as_time(expires_at):
         raise ProvisionError(f"Run {run.id} gained a cluster meanwhile. Try again.", "busy")
-    return confirm_labels(world, ledger)
+    return run
 
 
-def confirm_labels(world: World, ledger: Ledger) -> RunRecord:
-    """After relabelling and then writing the ledger, bring the labels up to the ledger's expiry.
-
-    GKE accepts two racing relabels, and the shorter may land last. Each racer reads the ledger
-    after its labels have landed, and the labels after writing the ledger. So at least one of them
-    sees what the other did, and mends it.
-    """
-    while True:
-        run = ledger.run
-        relabel(world, run, run.expires_at, "has its new expiry, but its labels may not")
-        if ledger.update(lambda stored: stored).expires_at == run.expires_at:
-            return ledger.run
-
-
-def confirm_labels_after_resume(world: World, run: RunRecord, deadline: float) -> None:
-    """A resume relabels too, and may have raced an `extend`. Trouble here is only a warning."""
-
-    def confirm() -> None:
-        ledger = Ledger.open(world.store, run.id)
-        if ledger and ledger.run.started_at == run.started_at:
-            confirm_labels(world, ledger)
-
-    until = max(deadline, world.runtime.now() + _SHORTEST_CHECK)
+@contextlib.contextmanager
+def _turn(world: World, ledger: Ledger) -> Iterator[None]:
+    """Wait for the run's other extends, so that each adds to what the one before it left."""
+    run, until, hold = ledger.run, world.runtime.now() + _LONGEST_WAIT, None
+    while ledger.store and not hold:
+        try:
+            # No run id has a dot, so this is not the hold of any `up`.
+            hold = ledger.store.hold(f"{run.id}.extend", hold_term(run.timing.poll))
+        except HeldError:
+            if world.runtime.now() >= until:
+                message = f"Run {run.id} keeps its expiry, since another `extend` has not ended."
+                raise ProvisionError(message, "busy") from None
+            world.runtime.sleep(run.timing.poll)
+            if world.cancellation.requested:
+                raise ProvisionError(INTERRUPTED.message, INTERRUPTED.error_class) from None
     try:
-        call_by(world, until, f"The labels of run {run.id} are unconfirmed, since GKE", confirm)
-    except ProvisionError as error:
-        world.say("warning", str(error))
+        yield
+    finally:
+        if hold:
+            hold.release()

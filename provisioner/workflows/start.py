@@ -38,7 +38,11 @@ class Started:
 
 
 def hold_run(world: World, run_id: str, spec: Spec) -> Hold:
-    return world.store.hold(run_id, term=min(max(6 * spec.timing.poll, 6), LONGEST_TERM))
+    return world.store.hold(run_id, hold_term(spec.timing.poll))
+
+
+def hold_term(poll: float) -> float:
+    return min(max(6 * poll, 6), LONGEST_TERM)
 
 
 def resumable(run: RunRecord, now: float) -> bool:

@@ -28,7 +28,6 @@ from provisioner.results import Cleanup
 from provisioner.spec import Spec
 from provisioner.state.ledger import Edit, Ledger
 from provisioner.state.records import ClusterRecord, RunRecord
-from provisioner.workflows.extend import confirm_labels_after_resume
 from provisioner.workflows.giving_up import GivingUp, UpControl
 from provisioner.workflows.hand_over import HandOver
 from provisioner.workflows.obstacles import ObstacleWatch
@@ -65,10 +64,7 @@ def up(
     ending = None
     if started.ledger.run.state == "ready":
         ending = _check_again(world, spec, started, options, control)
-    run = _Up(world, spec, started, options, control, ending).run(on_ready)
-    if started.resumed and run.state == "ready" and not options.clean_up_in_background:
-        confirm_labels_after_resume(world, run, started.began + spec.timeout)
-    return run
+    return _Up(world, spec, started, options, control, ending).run(on_ready)
 
 
 def _check_again(

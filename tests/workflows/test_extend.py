@@ -27,7 +27,7 @@ def expiries(sim):
 
 def test_it_moves_the_labels_first_and_the_ledger_second(sim, run):
     process, at_the_write = sim.extend(HOUR), []
-    process.step = lambda what: "before write" in what and at_the_write.append(expiries(sim))
+    process.step = lambda what: "before write runs/" in what and at_the_write.append(expiries(sim))
     later = run.expires_at + HOUR
     assert process.wait().expires_at == sim.ledger().expires_at == later
     assert at_the_write == [{str(later)}]
@@ -51,11 +51,11 @@ def test_it_outlasts_a_lost_reply_and_a_short_repair(sim, run):
     assert {str(sim.extend(HOUR).wait().expires_at)} == expiries(sim)
 
 
-def test_of_two_at_once_the_longer_holds(sim, run):
+def test_several_at_once_take_turns_and_each_adds_its_time(sim, run):
     for process in [sim.extend(by) for by in (HOUR, 3 * HOUR, 2 * HOUR)]:
         process.wait()
-    longest = run.expires_at + 3 * HOUR
-    assert (sim.ledger().expires_at, expiries(sim)) == (longest, {str(longest)})
+    total = run.expires_at + 6 * HOUR
+    assert (sim.ledger().expires_at, expiries(sim)) == (total, {str(total)})
 
 
 @pytest.mark.parametrize(
@@ -82,6 +82,10 @@ def test_it_fails_while_a_cluster_is_being_created(sim):
 
 def by_label(sim):
     sim.lose_the_state()
+    return extend_by_label(sim)
+
+
+def extend_by_label(sim):
     return sim.start(
         lambda world: extend(world, find_run(world, "run", {PROJECT: ()}, SearchLimits())[0], HOUR)
     )
@@ -100,24 +104,47 @@ def test_a_malformed_label_is_mended_and_not_taken_for_never(sim, run):
 
 
 @pytest.mark.parametrize("lag", [1, 4, 8, 25])
-@pytest.mark.parametrize("shorter", ["extend", "resume"])
-def test_a_shorter_write_that_lands_last_does_not_leave_the_label_behind_the_ledger(shorter, lag):
+def test_a_resume_that_lands_last_does_not_leave_the_label_behind_the_ledger(lag):
     wanted = spec(timing={"poll": "5s"})
     with world(durations={"create": 5, "relabel": 30}) as sim:
         longest = sim.up(wanted).wait().expires_at + 3 * HOUR
         sim.pass_time(60)
         sim.extend(3 * HOUR)
         sim.pass_time(lag)
-        sim.extend(HOUR) if shorter == "extend" else sim.up(wanted)
+        sim.up(wanted)
         sim.pass_time(30.9)
         assert expiries(sim) != {str(longest)}
         sim.finish_processes()
         assert (sim.ledger().expires_at, expiries(sim)) == (longest, {str(longest)})
 
 
-def test_it_says_so_if_the_ledger_has_moved_and_the_labels_cannot_be_read_again(sim, run):
-    process = sim.extend(HOUR)
-    process.step = lambda what: "after write" in what and sim.cloud.fault("*.get", status=403)
-    with pytest.raises(ProvisionError, match="has its new expiry, but its labels may not"):
-        process.wait()
-    assert sim.ledger().expires_at == run.expires_at + HOUR
+@pytest.mark.parametrize("lag", [-4, 8, 25])
+@pytest.mark.parametrize("shorter", ["extend", "extend without the ledger", "resume"])
+def test_a_shorter_relabel_whose_sender_is_killed_does_not_undo_a_longer_one(shorter, lag):
+    wanted = spec(timing={"poll": "5s"})
+    start_shorter = {
+        "extend": lambda: sim.extend(HOUR),
+        "extend without the ledger": lambda: extend_by_label(sim),
+        "resume": lambda: sim.up(wanted),
+    }[shorter]
+
+    def doomed():
+        process = start_shorter()
+        process.step = lambda what: what == "after clusters.setResourceLabels" and process.kill()
+
+    with world(durations={"create": 5, "relabel": 30}) as sim:
+        promised = sim.up(wanted).wait().expires_at + 24 * HOUR
+        sim.clock.at(sim.now + 60 + lag, doomed)
+        sim.pass_time(60)
+        assert sim.extend(24 * HOUR).wait().expires_at == promised
+        sim.pass_time(3 * HOUR)
+        sim.lose_the_state()
+        sim.janitor(scan=[PROJECT]).wait()
+        assert sim.where() == [A]
+
+
+def test_it_fails_if_it_cannot_see_whether_another_relabel_is_running(sim, run):
+    sim.cloud.fault("operations.list", status=403)
+    with pytest.raises(ProvisionError, match="keeps its expiry"):
+        sim.extend(HOUR).wait()
+    assert sim.ledger().expires_at == run.expires_at

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from provisioner.engine.world import World
-from provisioner.errors import Failure, ProvisionError
+from provisioner.errors import MAX_TRIES, Failure, ProvisionError
 from provisioner.gke import labels
 from provisioner.gke.classification import classify, has_causes
-from provisioner.gke.client import CallError
+from provisioner.gke.client import CallError, Gke
 from provisioner.gke.resources import GkeCluster, Operation
 from provisioner.policy.outcomes import NewExpiry, as_time, label_expiry
 from provisioner.policy.ownership import owner_of
@@ -21,13 +21,8 @@ _MAX_POLLS = 120
 _POLLS_FOR_A_CLAIM = 4
 
 
-def relabel(
-    world: World, run: RunRecord, expires_at: int | None, otherwise: str = "keeps its expiry"
-) -> NewExpiry:
-    """Return once every wanted cluster shows the expiry or a later one.
-
-    `otherwise` is what an error says of the run.
-    """
+def relabel(world: World, run: RunRecord, expires_at: int | None) -> NewExpiry:
+    """Return once every wanted cluster shows the expiry or a later one, and will keep it."""
     gke = world.gke(run.timing.poll)
     label = label_expiry(run, expires_at)
     changes = [
@@ -41,11 +36,31 @@ def relabel(
         started = [gke.retry(change.start) for change in changes]
         for change, operation in zip(changes, started, strict=True):
             change.wait(operation)
-            gke.retry(change.confirm)
+        _outlast_other_relabels(gke, changes)
     except ProvisionError as error:
-        message = f"Run {run.id} {otherwise}, since a cluster was not relabelled: {error}"
+        message = f"Run {run.id} keeps its expiry, since a cluster was not relabelled: {error}"
         raise ProvisionError(message, error.error_class) from None
     return NewExpiry(expires_at, frozenset(change.record.key for change in changes), label)
+
+
+def _outlast_other_relabels(gke: Gke, changes: Sequence[Relabel]) -> None:
+    """GKE accepts a second relabel while one is running, and keeps the one that ends last.
+
+    Its sender may have been killed. Once our labels show, GKE refuses any relabel that has not seen
+    them, so only those that are running by then can still undo ours.
+    """
+    for _ in range(MAX_TRIES):
+        for change in changes:
+            gke.retry(change.confirm)
+        parents = dict.fromkeys(address(change.record).parent for change in changes)
+        listed = {parent: gke.retry(partial(gke.operations, parent)) for parent in parents}
+        for change in changes:
+            for other in listed[address(change.record).parent]:
+                if other.updates(change.record.name) and not change.follow(other).done:
+                    raise ProvisionError(f"{change.record.name} is being updated.", "busy")
+        if all(gke.retry(change.shown) for change in changes):
+            return
+    raise ProvisionError("Something else keeps changing its labels.", "busy")
 
 
 def _with_expiry(
@@ -80,15 +95,22 @@ class Relabel:
                 return
             self.world.runtime.sleep(self.run.timing.poll)
 
-    def wait(self, operation: Operation | None) -> None:
+    def shown(self) -> bool:
+        return self._shown_on(self._read())
+
+    def follow(self, operation: Operation) -> Operation:
+        """Return the operation once it is done, or as it stands after many polls."""
         gke, at = self.world.gke(self.run.timing.poll), address(self.record)
         for polls in range(_MAX_POLLS):
-            if operation is None or operation.done:
+            if operation.done:
                 break
             self.world.runtime.sleep(self.run.timing.poll if polls else 0)
             operation = gke.retry(partial(gke.operation, at, operation.name))
-        if operation is not None and operation.done and has_causes(operation.json):
-            failure = classify(operation.json)
+        return operation
+
+    def wait(self, operation: Operation | None) -> None:
+        if operation and (ended := self.follow(operation)).done and has_causes(ended.json):
+            failure = classify(ended.json)
             raise ProvisionError(failure.message, failure.error_class)
 
     def confirm(self) -> None:
@@ -96,7 +118,7 @@ class Relabel:
         if (again := self.start()) is None:
             return
         self.wait(again)
-        if not self._shown_on(self._read()):
+        if not self.shown():
             failure = Failure("busy", f"{self.record.name} does not show its new label.")
             raise CallError(failure, refused=True)
 

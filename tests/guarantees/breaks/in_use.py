@@ -52,10 +52,10 @@ BREAKS = [
         "tests/runs/test_same_id.py",
     ),
     Break(
-        "racing extends mend each other's labels",
-        "workflows/extend.py",
-        "return confirm_labels(world, ledger)",
-        "return run",
+        "an extend outlasts the relabel of one that was killed",
+        "resources/cluster/relabel.py",
+        "if other.updates(change.record.name) and",
+        "if False and",
         "tests/workflows/test_extend.py",
     ),
 ]
