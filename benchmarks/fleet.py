@@ -8,25 +8,37 @@ import threading
 import time
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
+from typing import Any
 
 from benchmarks.processes import Cost, Sandbox, sandbox, typical
 from benchmarks.report import Target, judge, print_table
+from provisioner.emulator import Cloud
 from provisioner.gke import labels
 from provisioner.state.ledger import encode
 from provisioner.state.records import RunRecord
 from tests.support.virtual import Sim, spec
 
-RECORDING = Path(__file__).parents[1] / "tests/fleet/recordings/gke-cluster.json"
 CLUSTERS, LEDGERS, RUNS = 1_000, 10_000, 3
 FAILOVER_ONE_IN = 10
+# As in a recording of GKE in Config Connector's tests.
+BYTES_OF_A_REAL_CLUSTER = 12_200
+
+
+def described_cluster() -> dict[str, Any]:
+    """Return the emulator's description of a cluster, filled up to the size of real GKE's."""
+    cloud = Cloud()
+    cloud.add_cluster("p", "us-central1-a", "app")
+    cluster = cloud.handle("GET", "/v1/projects/p/locations/us-central1-a/clusters/app").body
+    while len(json.dumps(cluster, indent=2)) < BYTES_OF_A_REAL_CLUSTER:
+        cluster = cluster | {f"feature{len(cluster)}Config": {"enabled": True, "mode": "DEFAULT"}}
+    return cluster
 
 
 def listing(clusters: int) -> bytes:
-    """Return a reply of real GKE's, once for each cluster, indented as GKE sends it."""
-    recorded, expires_at = json.loads(RECORDING.read_text())["cluster"], int(time.time()) + 3600
+    """Return a listing of like clusters, indented as GKE sends it."""
+    described, expires_at = described_cluster(), int(time.time()) + 3600
     copies = [
-        recorded
+        described
         | {"name": f"app-{n}", "resourceLabels": labels.ownership(f"r{n}", "t", expires_at)}
         for n in range(clusters)
     ]

@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import pytest
 
@@ -136,14 +135,14 @@ def test_a_version_of_another_channel_names_the_line_to_add(keys, ending):
     assert "hardware" not in hint
 
 
-def server_configs():
-    yield pytest.param(MIXED, id="own")
-    for month in ("2021-12", "2024-04", "2026-10"):
-        path = Path(__file__).parents[2] / f"recordings/replies/gke-serverconfig-{month}.json"
-        yield pytest.param(json.loads(path.read_text())["body"], id=month)
+@pytest.fixture(params=["own", "2021-12", "2024-04", "2026-10"])
+def config(request):
+    if request.param == "own":
+        return MIXED
+    path = request.getfixturevalue("shared") / f"recordings/gke-serverconfig-{request.param}.json"
+    return json.loads(path.read_text())["body"]
 
 
-@pytest.mark.parametrize("config", list(server_configs()))
 def test_every_form_resolves_to_a_build_of_the_channel_that_is_sent(config):
     offers = {entry["channel"]: entry["validVersions"] for entry in config["channels"]}
     in_a_channel = {build for builds in offers.values() for build in builds}

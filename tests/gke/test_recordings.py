@@ -17,20 +17,23 @@ from provisioner.emulator.server import Server
 from provisioner.emulator.wire import Reply, Response
 from tests.cli.conftest import provision, write_spec  # noqa: F401
 
-REPLIES = Path(__file__).with_name("replies")
 PLACEHOLDERS = {"projectId": "ci-project", "projectNumber": "1234", "uniqueId": "unique"}
 PLACEHOLDERS |= {"publicEndpointIPV4": "127.0.0.1", "privateEndpointIPV4": "127.0.0.2"}
 DNS_ONLY = "gke-ab24ba58ccb8490e9d0ad929fff2aff3a2d8-1234.northamerica-south1-a.gke.goog"
 
 
-def recorded(name):
-    return json.loads(
-        Template((REPLIES / f"{name}.json").read_text()).safe_substitute(PLACEHOLDERS)
-    )
+@pytest.fixture
+def recorded(shared):
+    def recorded(name):
+        text = (shared / f"recordings/{name}.json").read_text()
+        return json.loads(Template(text).safe_substitute(PLACEHOLDERS))
+
+    return recorded
 
 
 class RecordedGke:
-    def __init__(self, name):
+    def __init__(self, name, recorded):
+        self._recorded = recorded
         self._replies = [exchange["response"] for exchange in recorded(name)["exchanges"]]
         self.cluster = next(reply for reply in self._replies if "masterAuth" in reply)
         self.sent, self.changes = None, []
@@ -57,9 +60,9 @@ class RecordedGke:
             [self.cluster | {"resourceLabels": self.sent["resourceLabels"]}] if self._exists else []
         )
         if path.endswith("/serverConfig"):
-            return recorded("gke-serverconfig-2026-10")["body"]
+            return self._recorded("gke-serverconfig-2026-10")["body"]
         if path.endswith("/clusters"):
-            return {"clusters": [*recorded("gke-clusters-list")["body"]["clusters"], *own]}
+            return {"clusters": [*self._recorded("gke-clusters-list")["body"]["clusters"], *own]}
         if "/operations/" in path:
             return self._operation(path.rpartition("/")[2], "DONE")
         # Each recording begins with a 404.
@@ -67,7 +70,7 @@ class RecordedGke:
 
     def _operation(self, kind, status):
         # One recording has no update of its cluster, and borrows another's.
-        others = (exchange["response"] for exchange in recorded("gke-cluster")["exchanges"])
+        others = (exchange["response"] for exchange in self._recorded("gke-cluster")["exchanges"])
         alike = (one for one in (*self._replies, *others) if one.get("operationType") == kind)
         return next(one for one in alike if one["status"] == status) | {"name": kind}
 
@@ -81,8 +84,8 @@ class RecordedGke:
 
 
 @pytest.fixture
-def gke(request, monkeypatch):
-    server, gke = Server(), RecordedGke(request.param)
+def gke(request, monkeypatch, recorded):
+    server, gke = Server(), RecordedGke(request.param, recorded)
     port = server.listen(gke).getsockname()[1]
     monkeypatch.setenv("PROVISION_ENDPOINT", f"http://127.0.0.1:{port}")
     yield gke
@@ -101,7 +104,7 @@ def gke(request, monkeypatch):
     indirect=["gke"],
 )
 @pytest.mark.slow
-def test_a_run_goes_from_up_to_down(gke, host, provision):  # noqa: F811
+def test_a_run_goes_from_up_to_down(gke, host, recorded, provision):  # noqa: F811
     profile = {"name": "app", "location": gke.cluster["location"], "version": "1.35"}
     spec = {"project": "ci-project", "timing": {"poll": "0.01s"}, "up": [profile]}
     Path("spec.yaml").write_text(json.dumps(spec | {"leftovers": "ignore"}))
