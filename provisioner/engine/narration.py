@@ -16,6 +16,7 @@ from provisioner.state.records import (
     ResourceRecord,
     RunRecord,
 )
+from provisioner.text import single_line
 
 _WHY: dict[Cause, str] = {
     "first": "",
@@ -26,7 +27,6 @@ _WHY: dict[Cause, str] = {
     "freed": " once more, now that this run's other clusters have gone",
     "spare": ", with a spare",
 }
-_BRIEF = 300
 
 
 def narrate(before: RunRecord, after: RunRecord, now: float) -> Iterator[Event]:
@@ -50,7 +50,7 @@ def narrate(before: RunRecord, after: RunRecord, now: float) -> Iterator[Event]:
     for attempt in after.attempts:
         evidence = next((c.evidence for _, c in changed if c.attempt == attempt.number), None)
         if evidence and attempt.outcome is None and attempt.number not in suspected:
-            text = f"{attempt.location} shows a stockout: {_brief(evidence)}"
+            text = f"{attempt.location} shows a stockout: {single_line(evidence)}"
             yield about("attempt_suspected", attempt, text)
         if attempt.number not in outcomes:
             count = len(after.profile(attempt.profile).route)
@@ -74,7 +74,7 @@ def _rollback_warning(run: RunRecord, failure: Failure, now: float) -> Iterator[
     if rolled_back and any(record.creating for record in run.resources):
         grace = format_duration(run.timing.cleanup_grace)
         text = f"rolling back, and waiting for creates until they are {grace} old"
-        message = f"{text}: {_brief(failure.message)}"
+        message = f"{text}: {single_line(failure.message)}"
         yield Event("warning", message, now, run.id, error_class=failure.error_class)
 
 
@@ -99,7 +99,7 @@ def _failed(attempt: AttemptRecord, failure: Failure, took: str) -> str:
     text = f"{attempt.location} {what} ({failure.error_class} after {took})"
     if attempt.outcome == "deferred":
         text += ", perhaps through clusters that are going, and gets another try after them"
-    return text if failure.error_class == "stockout" else f"{text}: {_brief(failure.message)}"
+    return text if failure.error_class == "stockout" else f"{text}: {single_line(failure.message)}"
 
 
 def _resource_events(
@@ -113,12 +113,12 @@ def _resource_events(
     if old and new.failure and not old.failure and outcome not in (None, "won"):
         text = f"already given up, it ended with {new.failure.error_class}"
         expected = new.failure.error_class == "stockout"
-        text = text if expected else f"{text}: {_brief(new.failure.message)}"
+        text = text if expected else f"{text}: {single_line(new.failure.message)}"
         yield event("notice" if expected else "warning", text, new.failure)
     if new.state == "creating" and new.evidence and not (old and old.evidence):
         yield event("progress", "short of machines", Failure("stockout", new.evidence))
     if old and old.deleting and not new.deleting and new.delete_failure and not new.gone:
-        yield event("warning", f"its delete failed: {_brief(new.delete_failure.message)}")
+        yield event("warning", f"its delete failed: {single_line(new.delete_failure.message)}")
     if new.state == (old.state if old else "planned") or (new.gone and not new.sends + new.seen):
         return
     texts = {
@@ -140,8 +140,3 @@ def _when(record: ResourceRecord) -> str:
     if known:
         return f" once {maker} has created it"
     return " if it exists: its create may yet take effect"
-
-
-def _brief(message: str) -> str:
-    text = " ".join(message.split())
-    return text if len(text) <= _BRIEF else f"{text[:_BRIEF]}..."

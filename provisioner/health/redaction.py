@@ -76,4 +76,6 @@ def _lines_to_mask(value: str) -> list[str]:
 def one_line(text: object, literals: Iterable[str] = (), limit: int = 500) -> str:
     """Scrub first and shorten second, so that no cut leaves half of a secret unrecognised."""
     line = " ".join(scrub(str(text), literals).split())
-    return line if len(line) <= limit else f"{line[: limit - 3]}..."
+    # The start of an error names its subject and the end its cause, so the middle is cut.
+    half = (limit - 3) // 2
+    return line if len(line) <= limit else f"{line[: limit - 3 - half]}...{line[-half:]}"

@@ -50,9 +50,8 @@ def test_a_pods_literals_are_masked_without_wrecking_the_text():
 
 
 def test_shortening_never_leaves_part_of_a_secret():
-    assert (
-        one_line("dialing\nlong-secret-value now", ["long-secret-value"], 16) == "dialing [reda..."
-    )
+    shortened = one_line("dialing\nlong-secret-value now", ["long-secret-value"], 16)
+    assert shortened == "dialing...d] now"
 
 
 def test_a_commands_output_loses_the_values_of_its_secret_variables():

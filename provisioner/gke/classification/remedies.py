@@ -92,6 +92,10 @@ _BY_TEXT: dict[ErrorClass, dict[str, str]] = {
 _API_DISABLED = re.compile(
     r"API (?:has not been|is not) (?:used|enabled)|should enable service|SERVICE_DISABLED"
 )
+# Readiness words these, and includes the advice that fits a cluster's own API server.
+_ABOUT_THE_API_SERVER = re.compile(
+    r": (cannot connect|no access) to https://|: differs from the spec: "
+)
 _API = re.compile(r"(?:/api/|service:)([a-z]{1,40}\.googleapis\.com)")
 _API_PROJECT = re.compile(r"[?&]project=([a-z0-9][a-z0-9:.-]{0,80}[a-z0-9])")
 _FILLED_BY_LEFTOVERS = re.compile(r"FIREWALLS|ADDRESSES|\b(DISKS|SSD)_TOTAL_GB")
@@ -101,6 +105,8 @@ _QUOTA = re.compile(r"""(?:[Qq]uota|resource:?) ["']([A-Z][A-Z0-9_]{1,80})["']""
 def advice(failure: Failure) -> str:
     """One or two sentences, or "" where the message already says it all."""
     error_class, message = failure.error_class, failure.message
+    if _ABOUT_THE_API_SERVER.search(message):
+        return ""
     if error_class in ("permission", "transient") and "--token-command (" in message:
         return "Run the token command by hand: it must print one access token and exit with 0."
     if error_class == "transient" and "Could not get a token" in message:

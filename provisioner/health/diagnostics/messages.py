@@ -15,7 +15,7 @@ from provisioner.text import counted
 
 MAX_DETAILED = 10
 PROGRESS_WIDTH = 140
-_LOG_LINES = 5
+_LOG_LINES, _LOG_WIDTH = 5, 1000
 _EVIDENCE_SECONDS = 10.0
 _EVIDENCE_REQUEST_SECONDS = 3.0
 
@@ -85,6 +85,6 @@ def _log_tail(kube: Kube, problem: Problem) -> list[str]:
             with suppress(ProvisionError):
                 if text := read_log(kube, problem, container, _LOG_LINES, previous):
                     title = f"{'previous log' if previous else 'log'} of {container.name}:"
-                    tail = [f"  | {one_line(line, limit=200)}" for line in text.splitlines()]
+                    tail = [f"  | {one_line(line, limit=_LOG_WIDTH)}" for line in text.splitlines()]
                     return [one_line(title), *tail]
     return []
