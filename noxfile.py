@@ -92,9 +92,8 @@ def kubernetes(session):
     """Readiness and the kubeconfig against a real kube-apiserver and kubectl."""
     session.install("-e", ".[test]")
     programs = from_conda_forge(session, "kubernetes-server", "kubernetes-client", "etcd")
-    session.run(
-        "pytest", "tests/tools/test_kube_apiserver.py", env={"TEST_KUBE_BIN": str(programs)}
-    )
+    tests = "tests/tools/test_kube_apiserver.py", "tests/tools/test_kube_verdicts.py"
+    session.run("pytest", *tests, env={"TEST_KUBE_BIN": str(programs)})
 
 
 @nox.session(tags=["ci"])

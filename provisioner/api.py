@@ -193,7 +193,7 @@ def wait(
         context, kubeconfig = kubeconfig.context, kubeconfig_of(kubeconfig)
     expectation = health.Expectation(namespace, selector)
     limit, pause = _seconds("timeout", timeout), _seconds("poll", poll)
-    health.await_context(kubeconfig, context, expectation, limit, pause, log.info)
+    health.await_context(kubeconfig, context, expectation, limit, pause, log.info, log.warning)
 
 
 def _workspace(options: Options, defaults: Mapping[str, Any] | None = None) -> Workspace:

@@ -52,7 +52,7 @@ def wait(
     output.document["ready"] = False
     expectation = health.Expectation(namespace, selector)
     with interruptible(output):
-        health.await_context(kubeconfig, context, expectation, timeout, poll, progress)
+        health.await_context(kubeconfig, context, expectation, timeout, poll, progress, output.warn)
     output.document["ready"] = True
     output.result("Ready.")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Callable, Sized
 from typing import TypeVar, cast
@@ -10,6 +11,11 @@ from provisioner.durations import format_duration, parse_duration
 from provisioner.errors import NotReadyError
 
 T = TypeVar("T")
+
+# The kubelet's and the API server's words for a log that does not exist yet.
+_NO_LOG_YET = re.compile(
+    r"is waiting to start|in pod \S+ (is not available|not found)|does not have a host assigned"
+)
 
 
 class EventuallyError(NotReadyError, AssertionError):
@@ -25,9 +31,10 @@ def eventually(
 ) -> T:
     """Call `read` until it has a value, and return that value.
 
-    None, blank text, an empty collection, a `LookupError` and the Kubernetes client's 404 mean
-    that there is none yet. 0 and False are values. If `expected` is given, a value that differs
-    fails at once. Durations are seconds, or text such as `"90s"`.
+    None, blank text, an empty collection and a `LookupError` mean that there is none yet. So do the
+    Kubernetes client's 404, and its 400 for the log of a container that has not started. 0 and
+    False are values. If `expected` is given, a value that differs fails at once. Durations are
+    seconds, or text such as `"90s"`.
     """
     __tracebackhide__ = True
     limit, pause = _seconds(timeout), _seconds(poll)
@@ -37,10 +44,9 @@ def eventually(
         try:
             value = read()
         except Exception as error:
-            if not isinstance(error, LookupError) and getattr(error, "status", None) != 404:
+            if not (last := _as_absence(error)):
                 raise
             absence = error
-            last = f"raised {error!r}" if isinstance(error, LookupError) else "got a 404"
         else:
             # Compared first, so that an empty value can be the one expected.
             if expected is not ... and value == expected:
@@ -59,6 +65,16 @@ def eventually(
                 "timeout",
             ) from absence
         time.sleep(min(pause, left))
+
+
+def _as_absence(error: Exception) -> str:
+    """Say what the read did, if the error only means that the value is not there yet."""
+    status = getattr(error, "status", None)
+    if status == 400 and _NO_LOG_YET.search(str(getattr(error, "body", ""))):
+        return "found a container that had not started"
+    if status == 404:
+        return "got a 404"
+    return f"raised {error!r}" if isinstance(error, LookupError) else ""
 
 
 def _seconds(duration: float | str) -> float:

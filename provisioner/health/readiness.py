@@ -91,8 +91,11 @@ def await_ready(
         if (line := history.progress()) != shown:
             on_progress(shown := line)
         sleep(max(min(poll, end - clock()), 0))
-    for warning in filter(None, (history.warning, history.reconciling and STILL_RECONCILING)):
-        (on_warning or on_progress)(warning)
+    warn = on_warning or on_progress
+    if history.warning:
+        warn(history.warning)
+    if history.reconciling:
+        warn(STILL_RECONCILING)
 
 
 def await_context(
@@ -102,12 +105,13 @@ def await_context(
     timeout: float,
     poll: float,
     on_progress: Callable[[str], None],
+    on_warning: Callable[[str], None] | None = None,
 ) -> None:
     """Log in to a kubeconfig's context and wait for its cluster, both within `timeout`."""
     wait = partial(await_ready, timeout=timeout, poll=poll, started=time.monotonic())
     login = max(timeout or _SINGLE_SURVEY_SECONDS, _SHORTEST_LOGIN_SECONDS)
     with Kube.from_kubeconfig(kubeconfig, context, login) as kube:
-        wait(kube, expectation, on_progress=on_progress)
+        wait(kube, expectation, on_progress=on_progress, on_warning=on_warning)
 
 
 @dataclass
@@ -236,6 +240,8 @@ class _History:
         if error.fault in ("denied", "credentials"):
             raise NotReadyError(f"no access to {server}: {error}. {advice}", "permission")
         if not self.connected and not self.reconciling:
+            if "refused" in str(error).lower():
+                advice = "Nothing listens there. Check that the cluster is running at that address."
             raise NotReadyError(f"cannot connect to {server}: {error}. {advice}", "network")
 
     def _failure(

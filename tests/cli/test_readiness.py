@@ -47,6 +47,15 @@ def test_what_no_location_would_mend_never_fails_over(
     assert says in up.json["error"]["message"]
 
 
+def test_an_unreachable_api_server_gets_no_advice_about_the_specs_network(
+    serve, write_spec, provision
+):
+    serve(kubernetes={"locations": {A: {"refuse_connections": True}}})
+    write_spec(readiness=True)
+    message = provision("up", "spec.yaml", "--json").json["error"]["message"]
+    assert message.endswith("Check that the cluster is running at that address.")
+
+
 def test_setup_runs_in_order_on_the_winners_only(cloud, write_spec, provision):
     write_spec(count=2, hedge_after=0, readiness=True, setup=[note("first"), note("second")])
     assert provision("up", "spec.yaml").code == 0
@@ -118,7 +127,8 @@ def test_wait_needs_no_nodes_on_autopilot(cloud, provision):
     profile = "{name: app, location: us-central1, autopilot: true}"
     Path("spec.yaml").write_text(f"project: ci-project\ntiming: {{poll: 0.02s}}\nup: [{profile}]")
     kubeconfig = provision("up", "spec.yaml", "--json").json["kubeconfig"]
-    assert provision("wait", "--kubeconfig", kubeconfig, "--poll", "0.02s").code == 0
+    wait = provision("wait", "--kubeconfig", kubeconfig, "--poll", "0.02s")
+    assert (wait.code, "warning: there is no node yet for deployment" in wait.err) == (0, True)
 
 
 def test_up_says_when_taints_leave_dns_pending(cloud, write_spec, provision):

@@ -1,3 +1,4 @@
+import json
 import pickle
 from types import SimpleNamespace
 
@@ -49,7 +50,32 @@ def test_an_empty_value_can_be_the_expected_one(empty):
     assert eventually(reads(empty), empty) == empty
 
 
-@pytest.mark.parametrize("error", [ApiException(403), AttributeError("typo")])
+def bad_request(message):
+    error = ApiException(400)
+    error.body = json.dumps({"kind": "Status", "message": message})
+    return error
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        'container "main" in pod "web" is waiting to start: ContainerCreating',
+        'container "main" in pod "web" is not available',
+        "pod web does not have a host assigned",
+    ],
+)
+def test_the_log_of_a_container_that_has_not_started_is_waited_for(message):
+    assert eventually(reads(bad_request(message), "Serving")) == "Serving"
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        ApiException(403),
+        bad_request("container mian is not valid for pod web"),
+        AttributeError("typo"),
+    ],
+)
 def test_other_errors_pass_through(error):
     with pytest.raises(type(error)):
         eventually(reads(error, "4"))

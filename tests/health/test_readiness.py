@@ -298,3 +298,26 @@ def test_the_extra_node_of_an_upgrade_is_no_mismatch(cluster):
     cluster.at(200, {**node("b"), "spec": {"unschedulable": True}})
     expectation = expectation_of(requested(1), zones=1)
     assert cluster.wait(expectation, is_reconciling=lambda: cluster.now < 200) == 210
+
+
+def test_a_lost_etcd_is_named_although_every_other_read_hangs(cluster):
+    body = b"[+]ping ok\n[-]etcd failed: reason withheld\n"
+    cluster.intercept = lambda path: (500, body) if path == "/readyz" else failing("slow")(path)
+    assert str(cluster.failure()).splitlines()[0].endswith("[-]etcd failed: reason withheld")
+
+
+@pytest.mark.parametrize("length", [30, 3000])
+def test_a_long_line_keeps_the_cause_at_its_end(cluster, length):
+    line = "starting: " * length + "no such host"
+    cluster.put(crashing("db", message=line), event(pod("db"), "Failed", f"again {line}"))
+    cluster.logs["db"] = line
+    ends = [each.endswith("no such host") for each in str(cluster.failure()).splitlines()]
+    assert ends == [True, False, True, True, False, True]
+
+
+def test_a_refused_connection_is_not_blamed_on_a_firewall(cluster):
+    def refuse(path):
+        raise KubeError("[Errno 111] Connection refused", "unreachable")
+
+    cluster.intercept = refuse
+    assert "Connection refused. Nothing listens there." in str(cluster.failure())

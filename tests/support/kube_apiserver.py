@@ -1,4 +1,4 @@
-"""A real etcd, kube-apiserver and a few controllers on loopback. No kubelet or scheduler runs."""
+"""A real etcd, kube-apiserver, scheduler and a few controllers on loopback. No kubelet runs."""
 
 import json
 import socket
@@ -19,6 +19,8 @@ class ApiServer:
     endpoint: str
     ca_file: Path
     kubeconfig: Path
+    # By the name of the program.
+    processes: dict
 
     def kubectl(self, *arguments, kubeconfig=None, input=None, check=True):
         command = [self.programs / "kubectl", f"--kubeconfig={kubeconfig or self.kubeconfig}"]
@@ -54,10 +56,9 @@ def real_api_server(programs, folder):
     tokens.write_text(TOKENS)
     entry = {"server": f"https://127.0.0.1:{port}", "certificate-authority": str(certificate)}
     kubeconfig = write_kubeconfig(folder / "kubeconfig", entry, {"token": "dummy"})
-    server = ApiServer(programs, f"127.0.0.1:{port}", certificate, kubeconfig)
+    server = ApiServer(programs, f"127.0.0.1:{port}", certificate, kubeconfig, started := {})
 
     with ExitStack() as stack:
-        started = {}
 
         def start(program, flags):
             command = [programs / program, *(f"--{name}={value}" for name, value in flags.items())]
@@ -106,10 +107,13 @@ def real_api_server(programs, folder):
             "kube-controller-manager",
             {
                 "kubeconfig": kubeconfig,
-                "controllers": "serviceaccount,deployment,replicaset,statefulset",
+                "controllers": "serviceaccount,deployment,replicaset,statefulset,daemonset",
                 "leader-elect": "false",
                 "secure-port": 0,
             },
+        )
+        start(
+            "kube-scheduler", {"kubeconfig": kubeconfig, "leader-elect": "false", "secure-port": 0}
         )
         eventually(lambda: answer("/api/v1/namespaces/default/serviceaccounts/default"), poll=0.25)
         yield server

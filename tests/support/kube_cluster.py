@@ -72,6 +72,8 @@ class FakeCluster:
         if log:
             text = self.logs.get(f"{name} previous" if "previous" in query else name)
             return (200, text.encode()) if text else refusal(400, "no such log")
+        if found := self.objects.get((resource, namespace, name)):
+            return 200, json.dumps(found).encode()
         if name:
             return (200, b"{}") if name in self.named else refusal(404, f"{name} not found")
         return 200, json.dumps(self._page(resource, namespace, query)).encode()

@@ -11,6 +11,12 @@ from provisioner.health.checks.problems import Outlook, Problem, Ref
 from provisioner.health.client.kube import Json, condition, dig, holds, quantity
 from provisioner.text import counted
 
+# Kubernetes, the cloud or a network plugin sets these taints on a node that is not fit for pods.
+_UNFIT = re.compile(
+    r"node\.kubernetes\.io/(?!os$).*|.*(not-ready|uninitialized|impending-node-termination)"
+    r"|(readiness\.k8s|startup-taint\.cluster-autoscaler\.kubernetes)\.io/.*"
+)
+
 
 @dataclass(frozen=True)
 class Node:
@@ -39,6 +45,11 @@ class Node:
     @property
     def machine_type(self) -> str | None:
         return self.labels.get("node.kubernetes.io/instance-type")
+
+    @property
+    def barriers(self) -> set[Taint]:
+        """The taints that keep out a pod with no tolerations."""
+        return {taint for taint in self.taints if taint[2] != "PreferNoSchedule"}
 
 
 def node_of(document: Json) -> Node:
@@ -94,6 +105,30 @@ def node_problems(nodes: Sequence[Node], expectation: Expectation) -> Iterator[P
         yield from _size_problems(pool, members, cordoned)
         for node in members:
             yield from _differences(pool, node)
+    if not expectation.starts_empty:
+        yield from _taint_problems(staying, expectation)
+
+
+def reserved_by(nodes: Sequence[Node], expectation: Expectation) -> list[str]:
+    """Return the keys of the taints that somebody has put there, if every node has one."""
+    chosen = [_chosen_taints(node, expectation) for node in nodes if not node.leaving]
+    keys = {key for taints in chosen for key, _, _ in taints - expectation.taints}
+    return sorted(keys) if all(chosen) else []
+
+
+def _chosen_taints(node: Node, expectation: Expectation) -> set[Taint]:
+    return {t for t in node.barriers if t in expectation.taints or not _UNFIT.fullmatch(t[0])}
+
+
+def _taint_problems(nodes: Sequence[Node], expectation: Expectation) -> Iterator[Problem]:
+    """One fit node is enough, in each pool and among the nodes that are open to any pod."""
+    unfit = {node.name: node.barriers - _chosen_taints(node, expectation) for node in nodes}
+    groups = [[node for node in nodes if not _chosen_taints(node, expectation)] or nodes]
+    groups += [[node for node in nodes if node.pool == p.name] for p in expectation.pools or ()]
+    closed = [group for group in groups if all(unfit[node.name] for node in group)]
+    for name in sorted({node.name for group in closed for node in group if not node.unready}):
+        keys = ", ".join(sorted({key for key, _, _ in unfit[name]}))
+        yield Problem(Ref("Node", name), f"Ready, but takes no pods: {keys}", Outlook.FAILING)
 
 
 def _size_problems(

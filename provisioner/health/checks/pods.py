@@ -80,21 +80,27 @@ def waits_for_gpu_driver(ref: Ref, expectation: Expectation) -> bool:
 
 def held_back(pod: Json, nodes: Sequence[Node], expectation: Expectation) -> bool:
     """Return whether the pod has no node only because of the spec's taints or empty pools."""
-    spec = pod.get("spec") or {}
-    if spec.get("nodeName") or holds(pod, "PodScheduled"):
+    if dig(pod, "spec", "nodeName") or holds(pod, "PodScheduled"):
         return False
     if expectation.starts_empty and ref_of("Pod", pod).namespace.startswith(_SYSTEM_NAMESPACES):
         return True
     if not expectation.taints:
         return False
-    wanted = (spec.get("nodeSelector") or {}).items()
+    barriers = _barriers(pod, nodes)
+    return all(barriers) and any(barrier <= expectation.taints for barrier in barriers)
+
+
+def has_a_node_to_go_to(pod: Json, nodes: Sequence[Node]) -> bool:
+    return not all(_barriers(pod, [node for node in nodes if not node.leaving]))
+
+
+def _barriers(pod: Json, nodes: Sequence[Node]) -> list[set[Taint]]:
+    """Return, for each sort of node that the pod selects, the taints that it does not tolerate."""
+    wanted = (dig(pod, "spec", "nodeSelector") or {}).items()
+    tolerations = dig(pod, "spec", "tolerations") or ()
     # Nodes share a few sets of taints, so this stays cheap for thousands of them.
     offers = {node.taints for node in nodes if wanted <= node.labels.items()}
-    barriers = [
-        {taint for taint in taints if _repels(taint, spec.get("tolerations") or ())}
-        for taints in offers
-    ]
-    return all(barriers) and any(barrier <= expectation.taints for barrier in barriers)
+    return [{taint for taint in taints if _repels(taint, tolerations)} for taints in offers]
 
 
 def _repels(taint: Taint, tolerations: Sequence[Json]) -> bool:

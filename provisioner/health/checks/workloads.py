@@ -1,11 +1,12 @@
-"""Checks a workload's own status, which is the only evidence when its pods never appear."""
+"""Judges a workload by its own status, as `kubectl rollout status` does."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
 from provisioner.health.checks.problems import Outlook, Problem, Ref
-from provisioner.health.client.kube import Json, condition, dig, holds
+from provisioner.health.client.kube import Json, Kube, condition, dig, holds
+from provisioner.health.client.transport import KubeError
 from provisioner.health.redaction import literals_of
 from provisioner.text import counted
 
@@ -15,14 +16,16 @@ KINDS = {
     "StatefulSet": "statefulsets",
     "Job": "jobs",
 }
+_REVISION = "deployment.kubernetes.io/revision"
 
 
 class _Counts(NamedTuple):
     desired: int
     created: int
     ready: int
-    # How many pods a rollout has still to replace.
-    outdated: int
+    # A pod is available once it has been ready for the workload's `minReadySeconds`.
+    available: int
+    updated: int
 
 
 def pod_spec_of(workload: Json) -> Json:
@@ -30,7 +33,7 @@ def pod_spec_of(workload: Json) -> Json:
 
 
 def workload_problem(ref: Ref, workload: Json, *, pods_explain: bool) -> Problem | None:
-    """`pods_explain` says that some pod of it is already reported, or is held back on purpose."""
+    """`pods_explain` says that some pod of it is already reported, or is excused."""
     if workload["metadata"].get("deletionTimestamp"):
         return None
     found = _judge_job(workload) if ref.kind == "Job" else _judge(ref, workload, pods_explain)
@@ -39,12 +42,53 @@ def workload_problem(ref: Ref, workload: Json, *, pods_explain: bool) -> Problem
     return Problem(ref, *found, literals=literals_of(pod_spec_of(workload)))
 
 
+def revision_of(pod: Json) -> str:
+    """Return what tells a pod's revision: its ReplicaSet's name, or its controller's label."""
+    metadata = pod["metadata"]
+    for owner in metadata.get("ownerReferences") or ():
+        if owner["kind"] == "ReplicaSet":
+            return str(owner["name"])
+    # A DaemonSet's pods have both labels, but its status does not name its current hash.
+    labels = metadata.get("labels") or {}
+    return labels.get("pod-template-generation") or labels.get("controller-revision-hash") or ""
+
+
+def is_superseded(kube: Kube, ref: Ref, workload: Json, revision: str) -> bool:
+    """Return whether the workload has moved on from a pod's `revision_of`."""
+    if not _is_observed(workload):
+        return True
+    annotations = workload["metadata"].get("annotations") or {}
+    if ref.kind == "Deployment" and _REVISION in annotations:
+        try:
+            replica_set = kube.get(
+                f"/apis/apps/v1/namespaces/{ref.namespace}/replicasets/{revision}"
+            )
+        except KubeError as error:
+            if error.status not in (403, 404):
+                raise
+            # Without the ReplicaSet, any pod may be an old one while there are old ones.
+            counts = _counts(ref.kind, workload)
+            return error.status == 404 or counts.created > counts.updated
+        return bool(
+            dig(replica_set, "metadata", "annotations", _REVISION) != annotations[_REVISION]
+        )
+    generation = annotations.get("deprecated.daemonset.template.generation")
+    current = generation or dig(workload, "status", "updateRevision")
+    return bool(current and revision != current)
+
+
+def _is_observed(workload: Json) -> bool:
+    observed: int = dig(workload, "status", "observedGeneration") or 0
+    return observed >= int(workload["metadata"].get("generation", 0))
+
+
 def _judge(ref: Ref, workload: Json, pods_explain: bool) -> tuple[str, Outlook] | None:
-    observed = dig(workload, "status", "observedGeneration") or 0
-    if observed < workload["metadata"].get("generation", 0):
+    if not _is_observed(workload):
         return "its controller has not acted on it yet", Outlook.STARTING
-    desired, created, ready, outdated = _counts(ref.kind, workload)
-    if ready >= desired and outdated <= 0:
+    counts = _counts(ref.kind, workload)
+    desired, created, ready, available, _ = counts
+    rollout = _unfinished_rollout(ref.kind, workload, counts)
+    if available >= desired and not rollout:
         return None
     pods = counted(desired, "pod")
     if holds(workload, "ReplicaFailure"):
@@ -52,26 +96,42 @@ def _judge(ref: Ref, workload: Json, pods_explain: bool) -> tuple[str, Outlook] 
         return f"cannot create pods: {refusal}", Outlook.FAILING
     if pods_explain:
         return None
+    if rollout and dig(workload, "spec", "paused"):
+        return f"its rollout is paused, with {rollout}", Outlook.FAILING
     if max(created, ready) < desired:
         return f"{created} of {pods} created", Outlook.FAILING
     if ready < desired:
         return f"{ready} of {pods} ready", Outlook.STARTING
-    return f"{desired - outdated} of {pods} updated", Outlook.STARTING
+    return rollout or f"{available} of {pods} ready for minReadySeconds", Outlook.STARTING
 
 
 def _counts(kind: str, workload: Json) -> _Counts:
-    spec, status = workload.get("spec") or {}, workload.get("status") or {}
+    status = workload.get("status") or {}
     if kind == "DaemonSet":
         desired = status.get("desiredNumberScheduled", 0)
-        fields = ("currentNumberScheduled", "numberReady", "updatedNumberScheduled")
+        fields = "currentNumberScheduled numberReady numberAvailable updatedNumberScheduled"
     else:
-        desired = spec.get("replicas", 1)
-        fields = ("replicas", "readyReplicas", "updatedReplicas")
-    created, ready, updated = (status.get(name, 0) for name in fields)
-    if spec.get("paused") or dig(spec, "updateStrategy", "type") == "OnDelete":
-        return _Counts(desired, created, ready, 0)
-    kept = dig(spec, "updateStrategy", "rollingUpdate", "partition") or 0
-    return _Counts(desired, created, ready, desired - kept - updated)
+        desired = (workload.get("spec") or {}).get("replicas", 1)
+        # kubectl does not wait for a StatefulSet's `minReadySeconds`.
+        available = "availableReplicas" if kind == "Deployment" else "readyReplicas"
+        fields = f"replicas readyReplicas {available} updatedReplicas"
+    return _Counts(desired, *(status.get(name, 0) for name in fields.split()))
+
+
+def _unfinished_rollout(kind: str, workload: Json, counts: _Counts) -> str | None:
+    strategy = dig(workload, "spec", "updateStrategy") or {}
+    if strategy.get("type") == "OnDelete":
+        return None
+    wanted = counts.desired - (dig(strategy, "rollingUpdate", "partition") or 0)
+    if counts.updated < wanted:
+        return f"{counts.updated} of {counted(wanted, 'pod')} updated"
+    if kind == "Deployment" and counts.created > counts.updated:
+        return f"{counted(counts.created - counts.updated, 'old pod')} still running"
+    if kind == "StatefulSet" and not strategy.get("rollingUpdate"):
+        status = workload.get("status") or {}
+        if status.get("currentRevision") != status.get("updateRevision"):
+            return f"not yet at revision {status.get('updateRevision')}"
+    return None
 
 
 def _judge_job(job: Json) -> tuple[str, Outlook] | None:

@@ -19,7 +19,7 @@ Credentials = Callable[[str | None, float], str | None]
 
 _CONNECT_TIMEOUT = 5.0
 _HEADERS = {"Accept": "application/json, */*", "Accept-Encoding": "gzip"}
-_SLOW = "connected, but the handshake or the reply timed out"
+_SLOW = "connected, but no reply came in time"
 
 
 class KubeError(ProvisionError):

@@ -10,7 +10,7 @@ from tests.support.kube_cluster import FakeCluster
 from tests.support.kube_objects import POOL, crashing, node, pod, requested, unscheduled, workload
 
 TAINT = {"key": "agent-not-ready", "value": "true", "effect": "NoExecute"}
-OTHER_TAINT = {"key": "node.kubernetes.io/disk-pressure", "effect": "NoSchedule"}
+OTHER_TAINT = {"key": "dedicated", "effect": "NoSchedule"}
 TAINTED = expectation_of(requested(config={"taints": [{**TAINT, "effect": "NO_EXECUTE"}]}), zones=1)
 FAILED = [{"type": "Failed", "status": "True", "reason": "BackoffLimitExceeded"}]
 
@@ -62,8 +62,7 @@ def test_a_workload_is_not_named_beside_its_own_broken_pod():
         ("Deployment", {"spec": {"replicas": 3}, "replicas": 1}, "1 of 3 pods created"),
         ("Deployment", {"replicas": 1}, "0 of 1 pod ready"),
         ("Deployment", {"readyReplicas": 1}, "0 of 1 pod updated"),
-        ("Deployment", {"readyReplicas": 1, "updatedReplicas": 1}, None),
-        ("Deployment", {"readyReplicas": 1, "spec": {"paused": True}}, None),
+        ("Deployment", {"readyReplicas": 1, "updatedReplicas": 1, "availableReplicas": 1}, None),
         ("Deployment", {"spec": {"replicas": 0}}, None),
         ("DaemonSet", {"desiredNumberScheduled": 2}, "0 of 2 pods created"),
         ("DaemonSet", {"desiredNumberScheduled": 0}, None),

@@ -10,6 +10,12 @@ from tests.support.kube_cluster import FakeCluster, refusal
 from tests.support.kube_objects import api_service, node, pod, requested, unscheduled, workload
 
 UP = expectation_of(requested(), zones=1)
+AUTOPILOT = expectation_of({"autopilot": {"enabled": True}}, zones=3)
+ESSENTIALS = [
+    unscheduled(f"{name}-5d8f-x", owner=f"ReplicaSet/{name}-5d8f")
+    for name in ("kube-dns", "konnectivity-agent")
+]
+PRESSURE = {"key": "node.kubernetes.io/disk-pressure", "effect": "NoSchedule"}
 METRICS = "/apis/metrics.k8s.io/v1beta1"
 TAINT = {"key": "dedicated", "value": "ci", "effect": "NoSchedule"}
 RECORDINGS = Path(__file__).parents[2] / "recordings/replies"
@@ -54,6 +60,79 @@ def test_autopilot_is_recognised_without_a_spec_and_needs_no_nodes():
     cluster = FakeCluster(unscheduled("dns"), api_service(available=False))
     cluster.intercept = {"/apis/auto.gke.io": (200, b"{}")}.get
     assert cluster.wait() == 10
+
+
+@pytest.mark.parametrize("expectation", [AUTOPILOT, Expectation()])
+@pytest.mark.parametrize("nodes", [[], [node("gk3-a", taints=[TAINT])]], ids=["none", "closed"])
+def test_autopilot_without_a_node_says_what_does_not_work_yet(expectation, nodes):
+    cluster, warnings = FakeCluster(*nodes, *ESSENTIALS), []
+    cluster.intercept = {"/apis/auto.gke.io": (200, b"{}")}.get
+    assert cluster.wait(expectation, on_warning=warnings.append) == 10
+    [warning] = warnings
+    assert "names will not resolve and webhooks will fail until a workload" in warning
+
+
+def test_autopilot_with_a_node_waits_for_one_pod_each_of_dns_and_konnectivity():
+    cluster, warnings = FakeCluster(node("gk3-a"), *ESSENTIALS, unscheduled("metrics")), []
+    cluster.at(20, pod("kube-dns-5d8f-y", owner="ReplicaSet/kube-dns-5d8f"))
+    assert cause(cluster, AUTOPILOT).startswith("pod kube-system/konnectivity-agent-5d8f-x: Unsch")
+    cluster.put(pod("konnectivity-agent-5d8f-y", owner="ReplicaSet/konnectivity-agent-5d8f"))
+    assert (cluster.wait(AUTOPILOT, on_warning=warnings.append), warnings) == (40, [])
+
+
+@pytest.mark.parametrize("expectation", [UP, Expectation()])
+@pytest.mark.parametrize(
+    "key",
+    [
+        "node.kubernetes.io/disk-pressure",
+        "node.kubernetes.io/network-unavailable",
+        "node.cloudprovider.kubernetes.io/uninitialized",
+        "node.cilium.io/agent-not-ready",
+    ],
+)
+def test_a_system_taint_on_every_node_is_waited_for(cluster, expectation, key):
+    taints = [{"key": key, "effect": "NoSchedule"}]
+    cluster.put(node("a", taints=taints), node("b", taints=taints))
+    assert cause(cluster, expectation) == f"node a: Ready, but takes no pods: {key} (and 1 more)"
+    cluster.put(node("b"))
+    assert cluster.wait(expectation) == 40
+
+
+def test_a_healthy_node_that_is_reserved_does_not_make_up_for_the_open_ones(cluster):
+    cluster.put(node("a", taints=[PRESSURE]), node("b", taints=[TAINT]))
+    assert cause(cluster).startswith("node a: Ready, but takes no pods")
+
+
+def test_each_declared_pool_needs_a_node_that_takes_pods(cluster):
+    cluster.put(node("a", taints=[PRESSURE]), node("b", taints=[PRESSURE]), node("c", pool="x"))
+    assert cause(cluster, UP).startswith("node a: Ready, but takes no pods")
+
+
+def test_a_system_taint_that_the_spec_declares_is_no_obstacle(cluster):
+    taint = {"key": "node.cilium.io/agent-not-ready", "value": "true", "effect": "NoExecute"}
+    cluster.put(node("a", taints=[taint]), node("b", taints=[taint]))
+    declared = requested(config={"taints": [{**taint, "effect": "NO_EXECUTE"}]})
+    warnings = []
+    assert cluster.wait(expectation_of(declared, zones=1), on_warning=warnings.append) == 10
+    assert warnings == []
+
+
+def test_a_deliberate_taint_on_every_node_is_warned_of(cluster):
+    cluster.put(node("a", taints=[TAINT]), node("b", taints=[TAINT]))
+    warnings = []
+    assert cluster.wait(on_warning=warnings.append) == 10
+    assert warnings == ["every node is tainted, so a pod must tolerate dedicated."]
+
+
+def test_an_empty_namespace_passes_for_a_role_that_may_not_read_namespaces(cluster):
+    path = "/api/v1/namespaces/shop"
+    hidden = {path: refusal(403, "forbidden")}
+    cluster.intercept = hidden.get
+    assert cluster.wait(Expectation(["shop"])) == 10
+    cluster.named.remove("default")
+    assert cause(cluster, Expectation(["shop"])) == "namespace shop: does not exist"
+    hidden[f"{path}/serviceaccounts/default"] = refusal(403, "forbidden")
+    assert cluster.wait(Expectation(["shop"])) == 50
 
 
 @pytest.mark.parametrize("expectation", [UP, Expectation()])
