@@ -31,7 +31,8 @@ def step(name: str, began: float, error: Exception | None) -> Step:
 
 def junit(old: bytes, suite: str, steps: Sequence[Step], attempts: Sequence[Attempt]) -> bytes:
     """Add this command's cases to a report, in place of those from an earlier try of it."""
-    root, suite = ElementTree.Element("testsuite", name="provision"), printable(suite)
+    suite = printable(suite)
+    root = ElementTree.Element("testsuite", name=suite.partition(".")[0])
     with contextlib.suppress(ElementTree.ParseError, ValueError, LookupError):
         earlier = ElementTree.fromstring(old)
         root.extend(case for case in earlier.iter("testcase") if case.get("classname") != suite)

@@ -8,21 +8,11 @@ import re
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from provisioner.errors import UsageError
 from provisioner.files import absolute
 from provisioner.importing.kubetest2.flags import Flags
-from provisioner.runs.find_runs import own_pointers, whereabouts
-from provisioner.runs.workspace import Workspace
 from provisioner.state.records import RUN_ID
-
-
-class EarlierRuns(NamedTuple):
-    # Those that an `--up` with the call's flags began, oldest first.
-    meant: list[str]
-    # If none of those is on record, the runs of this folder or id that began with other flags.
-    others: list[str]
 
 
 @dataclass(frozen=True)
@@ -47,7 +37,7 @@ class Names:
             raise UsageError(f"--run-id: {run_id!r} cannot be the name of a folder.")
         artifacts = absolute(flags.artifacts or env("ARTIFACTS") or "_artifacts")
         base = absolute(flags.rundir or env("KUBETEST2_RUN_DIR") or "_rundir")
-        run_dir = (artifacts if flags.rundir_in_artifacts else base) / run_id
+        run_dir = (artifacts / "_rundir" if flags.rundir_in_artifacts else base) / run_id
         clusters = sorted(flags.cluster_name)
         if not given:
             prefix = f"kt2-{_digest(*flags.project, *clusters)}-"
@@ -57,26 +47,6 @@ class Names:
         # The digest keeps apart ids that are mended alike, and a job's clusters of other names.
         mended = re.sub("[^a-z0-9]+", "-", given.lower()).strip("-")[:46] or "kt2"
         return cls(run_id, artifacts, run_dir, f"{mended}-{_digest(given, *clusters)}", None)
-
-    def earlier_runs(self, workspace: Workspace, flags: Flags) -> EarlierRuns:
-        ids = [pointer.run_id for pointer in own_pointers(workspace)]
-        ids = [run_id for run_id in ids if not workspace.pointers.owned(run_id)]
-        named = (
-            [one for one in ids if one.startswith(self.prefix)] if self.prefix else [self.own_id]
-        )
-        places = {run_id: whereabouts(workspace, run_id) for run_id in named}
-        meant = [run_id for run_id in named if _is_where(flags, *places[run_id])]
-        if any(any(places[run_id]) for run_id in meant):
-            return EarlierRuns(meant, [])
-        return EarlierRuns(
-            meant, [one for one in dict.fromkeys((*named, *ids)) if one not in meant]
-        )
-
-
-def _is_where(flags: Flags, projects: set[str], locations: set[str]) -> bool:
-    """A later call may name only the location that the run ended up in, or none."""
-    asked = (set(flags.project), projects), ({*flags.zone, *flags.region}, locations)
-    return all(given & known or not (given and known) for given, known in asked)
 
 
 def _digest(*parts: str) -> str:

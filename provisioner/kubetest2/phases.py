@@ -17,13 +17,15 @@ from provisioner.durations import parse_duration
 from provisioner.errors import ProvisionError, UsageError
 from provisioner.importing.kubetest2.flags import Flags, Line
 from provisioner.kubetest2.clusters import refusal, spec_of, workspace_settings
+from provisioner.kubetest2.earlier import EarlierRuns
 from provisioner.kubetest2.naming import Names
-from provisioner.kubetest2.tester import check_tester, tester_command, tester_variables
-from provisioner.results import CleanupError, Run
+from provisioner.kubetest2.tester import check_tester, expanded, tester_command, tester_variables
+from provisioner.results import Cleanup, CleanupError, Run
 from provisioner.runs.operations import down_runs, reachable_runs
 from provisioner.runs.session import Session, UpOptions
 
 _DOWN_TIMEOUT = 45 * 60.0
+_NO_UP = "No --up with this --project, location and --cluster-name is known here."
 
 
 def run_phases(output: Output, line: Line) -> None:
@@ -35,9 +37,7 @@ def run_phases(output: Output, line: Line) -> None:
         names.run_dir.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UsageError(f"Cannot create {names.run_dir}: {error.strerror}.") from None
-    # A later call adds to the report of the call that had --up.
-    suite = "kubetest2" if flags.up else f"kubetest2.{'test' if flags.test else 'down'}"
-    with Job(output, settings, suite) as job:
+    with Job(output, settings, _suite(flags)) as job:
         # A tester fails if it finds the keys that it means to add.
         versions = dict.fromkeys(("tester-version", "job-version") if flags.test else ())
         versions["kubetest-version"] = os.environ.get("KUBETEST2_VERSION", "")
@@ -54,6 +54,16 @@ def run_phases(output: Output, line: Line) -> None:
                 phases.child.finish(job.workspace.cancellation)
 
 
+def _suite(flags: Flags) -> str:
+    """A later call adds to the report of the call that had --up."""
+    later = "test" if flags.test else "down" if flags.down else "commands"
+    return "kubetest2" if flags.up else f"kubetest2.{later}"
+
+
+def _has_commands(flags: Flags) -> bool:
+    return bool(flags.test or flags.pre_test_cmd or flags.post_test_cmd)
+
+
 def _check(line: Line, output: Output) -> None:
     flags = line.flags
     # To refuse the --down of an earlier run would leave its clusters up.
@@ -61,7 +71,7 @@ def _check(line: Line, output: Output) -> None:
         _check_before_work(line)
     for reason in () if flags.test else line.refused:
         output.warn(reason)
-    if not (flags.up or flags.down or flags.test):
+    if not (flags.up or flags.down or _has_commands(flags)):
         raise UsageError("There is nothing to do. Give --up, --test or --down.")
     if not flags.project and not (flags.up and flags.down):
         raise UsageError(
@@ -124,31 +134,31 @@ class _Phases:
 
     def on_an_earlier_run(self) -> None:
         workspace, flags = self._job.workspace, self._flags
-        run_ids, others = self._names.earlier_runs(workspace, flags)
-        nothing = "No --up with this --project, location and --cluster-name is known here."
-        left = f"These runs began with other flags, and are left as they are: {', '.join(others)}"
+        earlier = EarlierRuns(workspace, self._names, flags)
         try:
             if flags.test:
                 _check_before_work(self._line)
-                if not run_ids:
-                    raise UsageError(f"{nothing} Give the --run-id of the one that is meant.")
-                self._test(reachable_runs(workspace, run_ids[-1], None, rewrite=False)[0])
+            if _has_commands(flags):
+                if not earlier.meant:
+                    advice = earlier.problems or ["Give the --run-id of the one that is meant."]
+                    raise UsageError(" ".join([_NO_UP, *advice]))
+                run_id, endings = [*earlier.meant.items()][-1]
+                runs = reachable_runs(workspace, run_id, None, rewrite=False, token_endings=endings)
+                self._test(runs[0])
         finally:
-            if flags.down and run_ids:
-                self._down(run_ids)
-            elif flags.down:
-                self._job.output.warn(f"{nothing} Nothing is deleted by its name alone.")
-            if flags.down and others:
-                self._job.output.warn(left)
+            if flags.down:
+                self._down(earlier)
 
     def _test(self, run: Run) -> None:
-        if not self._flags.test:
+        flags = self._flags
+        if not _has_commands(flags):
             return
         with tempfile.TemporaryDirectory(prefix="kubetest2-provision-") as scratch:
             env = self._job.environment_for(run) | tester_variables(run, self._names, Path(scratch))
-            if self._run("PreTestCmd", self._flags.pre_test_cmd, run, env):
-                self._run("Test", tester_command(self._line, env), run, env)
-                self._run("PostTestCmd", self._flags.post_test_cmd, run, env)
+            if self._run("PreTestCmd", expanded(flags.pre_test_cmd, env), run, env):
+                if flags.test:
+                    self._run("Test", tester_command(self._line, env), run, env)
+                self._run("PostTestCmd", expanded(flags.post_test_cmd, env), run, env)
 
     def _run(self, name: str, command: Sequence[str], run: Run, env: dict[str, str]) -> bool:
         """Run one command as a step, and say whether it passed."""
@@ -168,17 +178,24 @@ class _Phases:
             job.output.fail(ProvisionError(f"{name}: {problem}"))
         return problem is None
 
-    def _down(self, run_ids: list[str]) -> None:
-        began, failure = time.time(), None
-        for run_id in run_ids:
+    def _down(self, earlier: EarlierRuns) -> None:
+        output, began, failure = self._job.output, time.time(), None
+        deleted: list[str] = []
+        for warning in earlier.warnings if earlier.meant else [_NO_UP, *earlier.warnings]:
+            output.warn(warning)
+        for run_id, endings in earlier.meant.items():
             try:
-                self._confirm_down(run_id)
+                deleted += [one.name for one in self._confirm_down(run_id, endings).clusters]
             except ProvisionError as error:
-                self._job.output.fail(failure := error)
+                output.fail(failure := error)
+        left = [] if failure or output.signal else earlier.still_running(deleted)
+        if problems := dict.fromkeys([*earlier.problems, *left]):
+            output.fail(failure := ProvisionError("\n".join(problems)))
         self._job.reporter.add_step(step("Down", began, failure))
 
-    def _confirm_down(self, run_id: str) -> None:
-        timeout = self._down_timeout or _DOWN_TIMEOUT
-        cleanup = down_runs(self._job.workspace, run_id, timeout=timeout)
+    def _confirm_down(self, run_id: str, token_endings: tuple[str, ...] = ()) -> Cleanup:
+        workspace, timeout = self._job.workspace, self._down_timeout or _DOWN_TIMEOUT
+        cleanup = down_runs(workspace, run_id, timeout=timeout, token_endings=token_endings)
         if cleanup and not cleanup.ok:
             raise CleanupError(cleanup)
+        return cleanup or Cleanup()

@@ -44,7 +44,7 @@ def check_tester(line: Line) -> None:
 def tester_command(line: Line, env: Mapping[str, str]) -> Sequence[str]:
     """The tester `exec` is built in, so it need not be installed."""
     if line.flags.test == "exec":
-        return [_expanded(argument, env) for argument in line.tester_arguments]
+        return expanded(line.tester_arguments, env)
     if not (program := shutil.which(name := f"kubetest2-tester-{line.flags.test}")):
         raise UsageError(f"--test={line.flags.test}: {name} is not on PATH.")
     return [program, *line.tester_arguments]
@@ -53,6 +53,7 @@ def tester_command(line: Line, env: Mapping[str, str]) -> Sequence[str]:
 def tester_variables(run: Run, names: Names, scratch: Path) -> dict[str, str]:
     """Return what kubetest2 adds to a run's variables. The kubeconfigs are written in `scratch`."""
     return {
+        "CLOUDSDK_CORE_PROJECT": run.clusters[0].project,
         "KUBETEST2_RUN_ID": names.run_id,
         "KUBETEST2_RUN_DIR": str(names.run_dir),
         "PATH": os.pathsep.join([str(names.run_dir), os.environ.get("PATH", os.defpath)]),
@@ -61,18 +62,27 @@ def tester_variables(run: Run, names: Names, scratch: Path) -> dict[str, str]:
 
 
 def _kubeconfig_for_each(run: Run, folder: Path) -> list[Path]:
-    """Testers split KUBECONFIG, and take each file's current context for one cluster."""
+    """Testers split KUBECONFIG, and take each file's current context for one cluster.
+
+    The entries have the names that gcloud gives them, which scripts build and take apart.
+    """
     paths = [folder / f"kubeconfig-{cluster.context}" for cluster in run.clusters]
     for cluster, path in zip(run.clusters, paths, strict=True):
         document = read_kubeconfig(kubeconfig_of(cluster))
         [context] = [entry for entry in document["contexts"] if entry["name"] == cluster.context]
+        name = f"gke_{cluster.project}_{cluster.location}_{cluster.name}"
         for kind in ("cluster", "user"):
-            entries = document[f"{kind}s"]
-            document[f"{kind}s"] = [e for e in entries if e["name"] == context["context"][kind]]
-        document |= {"contexts": [context], "current-context": cluster.context}
+            own = (e for e in document[f"{kind}s"] if e["name"] == context["context"][kind])
+            document[f"{kind}s"] = [entry | {"name": name} for entry in own]
+            context["context"][kind] = name
+        document |= {"contexts": [context | {"name": name}], "current-context": name}
         path.touch(0o600)
         path.write_text(yaml.safe_dump(document), "utf-8")
     return paths
+
+
+def expanded(command: Sequence[str], env: Mapping[str, str]) -> list[str]:
+    return [_expanded(argument, env) for argument in command]
 
 
 def _expanded(argument: str, env: Mapping[str, str]) -> str:

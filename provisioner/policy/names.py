@@ -20,7 +20,11 @@ def token_for(run: RunRecord, seed: int, attempt: int, context: str) -> str:
 
 def token_endings(run: RunRecord) -> tuple[str, ...]:
     """Return how the run's tokens end, both those that it has and those that it will make."""
-    return tuple(sorted({_ending(run), *(record.token[-_ENDING:] for record in run.resources)}))
+    return tuple(sorted({_ending(run), *(ending_of(record.token) for record in run.resources)}))
+
+
+def ending_of(token: str) -> str:
+    return token[-_ENDING:]
 
 
 def unique_name(context: str, token: str) -> str:

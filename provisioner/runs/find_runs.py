@@ -45,6 +45,18 @@ class Selection:
         return others if real in self.spec_files.values() else set()
 
 
+@dataclass(frozen=True)
+class Whereabouts:
+    """What a run's ledger says of it, or else its pointer. What is unknown is empty."""
+
+    projects: set[str]
+    # Only a ledger has the locations of the routes.
+    locations: set[str]
+    token_endings: tuple[str, ...]
+    # Why no ledger could be read.
+    problems: list[str]
+
+
 def own_pointers(workspace: Workspace) -> Iterator[Pointer]:
     """Yield this build's pointers, oldest first. Runners reuse directories."""
     build = current_build(os.environ)
@@ -62,8 +74,12 @@ def select(
     limits: SearchLimits | None = None,
     *,
     to_delete: bool = False,
+    token_endings: tuple[str, ...] = (),
 ) -> Selection:
-    """Inside `run` or pytest, that process's own run is meant too, unless it is to be deleted."""
+    """Inside `run` or pytest, that process's own run is meant too, unless it is to be deleted.
+
+    If the named run has no ledger, `token_endings` says which of the runs with its id is meant.
+    """
     selection, enclosing = Selection(), _enclosing_run(workspace)
     add = partial(_add, selection, workspace, limits or SearchLimits(), to_delete=to_delete)
     if run_id:
@@ -71,7 +87,7 @@ def select(
         pointer = next((p for p in known if p and p.run_id == run_id), None)
         if pointer and to_delete:
             pointer = _unless_of_another_store(workspace, pointer, limits or SearchLimits())
-        add(run_id, pointer, named=True)
+        add(run_id, pointer, named=True, token_endings=token_endings)
         return selection
     if enclosing and not to_delete:
         add(enclosing.run_id, enclosing, named=True)
@@ -96,18 +112,23 @@ def select_all(workspace: Workspace) -> Selection:
     return Selection(ledgers, problems=[str(e) for e in entries if isinstance(e, StoreError)])
 
 
-def whereabouts(workspace: Workspace, run_id: str) -> tuple[set[str], set[str]]:
-    """Return a run's projects and the locations of its routes. Either is empty if it is unknown."""
+def whereabouts(workspace: Workspace, run_id: str) -> Whereabouts:
+    """As for `down`, a run in the given state counts before the one that a pointer leads to."""
     pointer = next((one for one in workspace.pointers.read() if one.run_id == run_id), None)
-    try:
-        until = workspace.runtime.now() + _STORE_WAIT
-        ledger = _open(workspace, _store_of(workspace, pointer), run_id, until)
-    except (StoreError, NoAnswerError):
-        ledger = None
-    if ledger is None:
-        return set(pointer.projects if pointer else ()), set()
-    profiles = ledger.run.profiles
-    return {one.project for one in profiles}, {e.location for one in profiles for e in one.route}
+    stores, problems = [_store_of(workspace, pointer)], []
+    if workspace.state_in_artifacts and stores[0] is not workspace.world.store:
+        stores.insert(0, workspace.world.store)
+    for store in stores:
+        try:
+            if ledger := _open(workspace, store, run_id, workspace.runtime.now() + _STORE_WAIT):
+                profiles = ledger.run.profiles
+                locations = {entry.location for one in profiles for entry in one.route}
+                return Whereabouts({one.project for one in profiles}, locations, (), [])
+        except (StoreError, NoAnswerError) as error:
+            problems.append(str(error))
+    if pointer and pointer.store in ("", stores[-1].location):
+        return Whereabouts(set(pointer.projects), set(), pointer.token_endings, problems)
+    return Whereabouts(set(), set(), (), problems)
 
 
 def refuse_to_guess(workspace: Workspace) -> None:
@@ -210,6 +231,7 @@ def _add(
     *,
     named: bool,
     to_delete: bool,
+    token_endings: tuple[str, ...] = (),
 ) -> None:
     world, selection.pointed = workspace.world, True
     store, projects = _store_of(workspace, pointer), _projects(workspace, pointer)
@@ -236,7 +258,9 @@ def _add(
         where = ", ".join(projects)
         world.say("notice", f"Run {run_id} has no readable ledger. Looking by label in {where}.")
         endings = dict.fromkeys(projects, pointer.token_endings if pointer else ())
-        if named and workspace.project:
+        if token_endings:
+            endings = dict.fromkeys(projects, token_endings)
+        elif named and workspace.project:
             # A user who names both the run and a project means every cluster with that id there.
             endings[workspace.project] = ()
         ledger, problems = find_run(world, run_id, endings, limits)

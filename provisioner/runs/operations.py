@@ -36,6 +36,7 @@ def down_runs(
     wait: bool = True,
     timeout: float,
     poll: float | None = None,
+    token_endings: tuple[str, ...] = (),
 ) -> Cleanup | None:
     """Delete the runs that are meant. Return None if there is no record of any."""
     world, began = workspace.world, workspace.runtime.now()
@@ -43,7 +44,9 @@ def down_runs(
     limits = SearchLimits.of(poll, began, began + max(timeout, SHORTEST_TIMEOUT), until)
 
     def work() -> Cleanup | None:
-        selection = select(workspace, named_run(run_id), limits, to_delete=True)
+        selection = select(
+            workspace, named_run(run_id), limits, to_delete=True, token_endings=token_endings
+        )
         if not selection.pointed:
             try:
                 call_by(
@@ -122,10 +125,15 @@ def extend_runs(
 
 
 def reachable_runs(
-    workspace: Workspace, run_id: str | None, target: Path | None, *, rewrite: bool
+    workspace: Workspace,
+    run_id: str | None,
+    target: Path | None,
+    *,
+    rewrite: bool,
+    token_endings: tuple[str, ...] = (),
 ) -> list[Run]:
     """Return the runs that have clusters, each with a kubeconfig that exists."""
-    selection, runs = select(workspace, named_run(run_id)), []
+    selection, runs = select(workspace, named_run(run_id), token_endings=token_endings), []
     for record in usable(selection, workspace.runtime.now()):
         path = target or selection.kubeconfigs[record.id]
         if not target and not path.exists():

@@ -39,21 +39,39 @@ def test_a_tester_on_path_gets_kubetest2s_contract(start, cloud, program, monkey
     calls = ["--help --focus $X -- y", "pre", "--focus $X -- y", "post"]
     assert Path("calls").read_text().splitlines() == calls
     env = dict(line.split("=", 1) for line in Path("env").read_text().splitlines() if "=" in line)
-    run_dir = str(Path("out/Job.7").absolute())
+    run_dir = str(Path("out/_rundir/Job.7").absolute())
     assert (env["KUBETEST2_RUN_ID"], env["KUBETEST2_RUN_DIR"]) == ("Job.7", run_dir)
     assert env["PATH"].startswith(f"{run_dir}:")
     assert env["GKE_CLUSTER_LOCATIONS"] == "us-central1-a,us-central1-a"
     configs = [yaml.safe_load(Path(Path(p).name).read_text()) for p in env["KUBECONFIG"].split(":")]
     for name, config in zip(env["GKE_CLUSTER_NAMES"].split(","), configs, strict=True):
         [context], [cluster] = config["contexts"], config["clusters"]
-        assert context["name"] == config["current-context"]
-        assert cluster["name"].endswith(name)
+        named = {context["name"], cluster["name"], config["users"][0]["name"]}
+        assert named == {config["current-context"], *context["context"].values()}
+        assert named == {f"gke_ci-project_us-central1-a_{name}"}
+    assert env["CLOUDSDK_CORE_PROJECT"] == "ci-project"
+    assert ElementTree.parse("out/junit_runner.xml").getroot().get("name") == "kubetest2"
     metadata = json.loads(Path("metadata.json").read_text())
     assert (metadata["kubetest-version"], metadata["kept"]) == ("v-test", 1)
     assert "tester-version" not in metadata
     names = ["Up", "PreTestCmd", "Test", "PostTestCmd", "Down"]
     assert steps("out") == [(name, name != "Test") for name in names]
     assert undeleted(cloud) == []
+
+
+def test_the_commands_run_without_a_tester_and_their_variables_are_expanded(start, cloud):
+    line = "--up --down --pre-test-cmd 'touch,$GKE_CLUSTER_LOCATIONS' --post-test-cmd=false"
+    start(f"{WHERE} {line}").finish(1)
+    assert Path("us-central1-a").exists()
+    assert steps() == [("Up", True), ("PreTestCmd", True), ("PostTestCmd", False), ("Down", True)]
+    assert undeleted(cloud) == []
+
+
+def test_a_later_call_runs_its_commands_without_a_tester(start, cloud):
+    start(f"{WHERE} --up").finish(0)
+    start(f"{WHERE} --down --post-test-cmd 'touch,${{CLOUDSDK_CORE_PROJECT}}'").finish(0)
+    assert Path("ci-project").exists()
+    assert cloud.clusters() == []
 
 
 def test_separate_calls_find_their_own_clusters_and_no_others(start, cloud):
@@ -65,8 +83,8 @@ def test_separate_calls_find_their_own_clusters_and_no_others(start, cloud):
         f"{WHERE} --cluster-name a --test=exec -- echo 'in $GKE_CLUSTER_NAMES$NO' '\\$HOME'"
     ).finish(0)
     assert "in a $HOME\n" in said
-    said = start(f"{WHERE} --down --cluster-name strangers").finish(0)
-    assert "Nothing is deleted by its name alone" in said
+    said = start(f"{WHERE} --down --cluster-name strangers").finish(1)
+    assert "nothing is deleted by its name alone" in said
     start(f"{WHERE} --down --cluster-name a").finish(0)
     assert sorted(cluster.name for cluster in cloud.clusters()) == ["b", "strangers"]
 

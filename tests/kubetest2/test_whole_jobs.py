@@ -1,4 +1,4 @@
-"""The flags that two real projects give `kubetest2 gke`. TEST_GCLOUD gives the real gcloud."""
+"""Whole jobs, with the sorts of flags that real ones give. TEST_GCLOUD gives the real gcloud."""
 
 import os
 import time
@@ -11,22 +11,17 @@ from tests.support import fake_gcloud
 pytestmark = pytest.mark.slow
 
 GCLOUD = os.environ.get("TEST_GCLOUD")
-# The flags of knative/hack's infra-library.sh, at b2a37f1.
-KNATIVE = (
-    "--machine-type=e2-standard-4 --cluster-version=1.34 --rundir-in-artifacts --up --down "
-    "--boskos-heartbeat-interval-seconds=20 --v=1 --network=e2e-network "
-    "--boskos-acquire-timeout-seconds=1200 --region=us-east1,us-central1,us-west1 "
-    "--gcloud-extra-flags='--logging=NONE --monitoring=NONE --preemptible --quiet' "
-    "--retryable-error-patterns='.*does not have enough resources available to fulfill.*,"
-    r".*only \d+ nodes out of \d+ have registered; this is likely due to Nodes failing to start "
-    "correctly.*,.*All cluster resources were brought up.+ but: component .+ from endpoint .+ is "
-    "unhealthy.*' --test=exec -- tester"
+REGIONAL = (
+    "--up --down --region=us-east1,us-central1 --network=suite --cluster-version=1.34 --v=3 "
+    "--machine-type=e2-standard-4 --gcloud-extra-flags='--preemptible --logging=NONE --quiet "
+    r"--monitoring=NONE' --retryable-error-patterns='.*ran dry.*,.*\d+ of \d+ nodes are late.*' "
+    "--boskos-acquire-timeout-seconds=600 --boskos-heartbeat-interval-seconds=45 "
+    "--rundir-in-artifacts --test=exec -- tester"
 )
-# The flags of kubernetes-sigs/kubetest2's kubetest2-gke/ci-tests/buildupdown.sh.
-KUBETEST2 = (
-    "-v 2 --boskos-resource-type gce-project --num-clusters 2 --num-nodes 1 "
-    "--zone us-central1-c,us-west1-a,us-east1-b --network ci-tests-network "
-    "--cluster-version latest --up --down --pre-test-cmd touch,prepared --test=exec -- tester"
+TWO_ZONAL = (
+    "--up --down --zone us-central1-c,us-west1-a --num-nodes 1 --num-clusters 2 -v 4 "
+    "--cluster-version latest --boskos-resource-type gce-project --network suite "
+    "--pre-test-cmd touch,prepared --test=exec -- tester"
 )
 
 
@@ -38,7 +33,7 @@ def tester(program):
 def assert_nothing_is_left(cloud):
     made = [one for one in cloud.compute_resources(gone=True) if one.made_by == "client"]
     [network] = [one for one in made if one.collection == "networks"]
-    assert network.name not in ("e2e-network", "ci-tests-network")
+    assert network.name != "suite"
     assert {cluster.addresses.network for cluster in cloud.history} == {network.path}
     assert "0.0.0.0/0" not in str([one.body for one in made])
     # The job ends once the network's delete is accepted, and the emulator's clock runs on.
@@ -49,14 +44,16 @@ def assert_nothing_is_left(cloud):
     assert sorted(project.state for project in cloud.boskos_projects()) == ["dirty", "free"]
 
 
-def test_knatives_line_fails_over_and_leaves_nothing(start, cloud, monkeypatch):
+def test_a_regional_job_with_flags_for_gcloud_fails_over_and_leaves_nothing(
+    start, cloud, monkeypatch
+):
     if GCLOUD:
         monkeypatch.setenv("PATH", os.path.dirname(GCLOUD), prepend=os.pathsep)
     else:
         off = {key: {"componentConfig": {}} for key in ("loggingConfig", "monitoringConfig")}
         fake_gcloud.install(monkeypatch, fake_gcloud.recorded({"preemptible": True}, **off))
     cloud.stockout("us-east1")
-    start(KNATIVE).finish(0)
+    start(REGIONAL).finish(0)
     assert Path("tested").read_text() == "leased-gke us-central1\n"
     body = cloud.history[-1].body
     assert body["initialClusterVersion"].startswith("1.34.")
@@ -66,9 +63,9 @@ def test_knatives_line_fails_over_and_leaves_nothing(start, cloud, monkeypatch):
     assert_nothing_is_left(cloud)
 
 
-def test_kubetest2s_own_line_fails_over_and_leaves_nothing(start, cloud):
+def test_a_job_with_two_clusters_fails_over_and_leaves_nothing(start, cloud):
     cloud.stockout("us-central1-c")
-    start(KUBETEST2).finish(0)
+    start(TWO_ZONAL).finish(0)
     assert Path("prepared").exists()
     assert Path("tested").read_text() == "leased-gce,leased-gce us-west1-a,us-west1-a\n"
     assert_nothing_is_left(cloud)
