@@ -83,8 +83,8 @@ def real_gcloud(session):
     session.install("-e", ".[test]")
     env = {"TEST_GCLOUD": gcloud(session)}
     tests = sorted(map(str, Path("tests/tools").glob("test_gcloud*.py")))
-    real_lines = "tests/kubetest2/test_real_lines.py"
-    session.run("python", *PYTEST, "-m", "not examples", *tests, real_lines, env=env)
+    whole_jobs = "tests/kubetest2/test_whole_jobs.py"
+    session.run("python", *PYTEST, "-m", "not examples", *tests, whole_jobs, env=env)
 
 
 @nox.session(tags=["ci"])
