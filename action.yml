@@ -119,7 +119,9 @@ runs:
       artifacts=${INPUT_ARTIFACTS:-${ARTIFACTS:-$home/artifacts}}
       [[ $artifacts != *[$'\r\n']* ]] || refuse "artifacts must be one line."
       echo "artifacts=$artifacts" >> "$GITHUB_OUTPUT"
-      options=(--artifacts "$artifacts" --project "$INPUT_PROJECT" --state "$INPUT_STATE")
+      options=(--artifacts "$artifacts")
+      [[ -z $INPUT_PROJECT ]] || options+=(--project "$INPUT_PROJECT")
+      [[ -z $INPUT_STATE ]] || options+=(--state "$INPUT_STATE")
 
       # Matrix legs share GITHUB_JOB, and may share a working directory. The runner empties
       # RUNNER_TEMP for each, so the ids noted there are this leg's alone.
@@ -140,7 +142,8 @@ runs:
             [[ $run_id != *$'\n'* ]] || refuse "This job began several runs. Give each down the run-id output of its up."
           fi
           [[ $INPUT_ALLOW_PENDING == false ]] || options+=(--allow-pending)
-          exec "$home/bin/provision" down --run-id "$run_id" "${options[@]}" --spec "$INPUT_SPEC" --timeout "$INPUT_TIMEOUT"
+          [[ -z $INPUT_SPEC ]] || options+=(--spec "$INPUT_SPEC")
+          exec "$home/bin/provision" down --run-id "$run_id" "${options[@]}" --timeout "$INPUT_TIMEOUT"
           ;;
         *)
           refuse "mode takes up, down or install."

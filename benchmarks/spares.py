@@ -92,9 +92,9 @@ class _Bucket(Objects):
         self._process.runtime.sleep(LATENCY / 2)
         super().delete(name, generation)
 
-    def names(self, prefix: str) -> list[str]:
+    def names(self, prefix: str, limit: int | None) -> list[str]:
         self._process.runtime.sleep(LATENCY)
-        return super().names(prefix)
+        return super().names(prefix, limit)
 
 
 class _Sim(Sim):

@@ -46,6 +46,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_sessionstart(session: pytest.Session) -> None:
     config = session.config
+    for name in ("spec", "scenario"):
+        # Passing over an empty one would use another spec, or GKE in place of the emulator.
+        if config.getoption(f"provision_{name}") == "":
+            raise pytest.UsageError(f"--provision-{name} is empty. Is a shell variable unset?")
     if (
         config.option.provision_spec
         or config.option.provision_reuse is not None

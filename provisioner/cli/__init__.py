@@ -12,6 +12,7 @@ from typing import NoReturn
 import click
 
 from provisioner.cli import down, emulate, health, importing, run, show, spares, specs, survey, up
+from provisioner.cli.checking import check_values
 from provisioner.cli.output import Output
 from provisioner.errors import UsageError
 from provisioner.threads import keep_idle_threads
@@ -28,6 +29,14 @@ _COMMANDS = (
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, arguments = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            check_values(ctx, command, arguments)
+        return name, command, arguments
 
 
 @click.group(

@@ -176,6 +176,8 @@ def extend(
 def _spec_for_teardown(output: Output, source: str | None) -> Spec | None:
     from provisioner.spec import load_spec
 
+    if source == "":
+        output.warn("teardown is skipped, since --spec is empty.")
     try:
         return load_spec(source) if source else None
     except UsageError as faults:

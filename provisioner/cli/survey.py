@@ -56,26 +56,47 @@ def _projects(workspace: Workspace, spec: Spec) -> dict[str, str]:
 @click.command("list", short_help="Show what runs in a project, and what it costs.")
 @click.option("--all", "everything", is_flag=True, help="Also clusters that are not ours.")
 @options.timeout("2m", "How long to wait for GKE.")
-@options.combined(options.project, options.endpoint, options.token_command, options.as_json)
+@click.option(
+    "--project",
+    "projects",
+    metavar="ID",
+    multiple=True,
+    help="The Google Cloud project. May be repeated.  [env: GOOGLE_CLOUD_PROJECT]",
+)
+@options.combined(options.endpoint, options.token_command, options.as_json)
 @pass_output
-def list_clusters(output: Output, /, everything: bool, timeout: float, **settings: Any) -> None:
-    """Show a project's clusters by their labels. It needs no ledger."""
+def list_clusters(
+    output: Output, /, everything: bool, timeout: float, projects: tuple[str, ...], **settings: Any
+) -> None:
+    """Show projects' clusters by their labels. It needs no ledger."""
     from provisioner.fleet import inventory_report
     from provisioner.fleet.inventory import take_inventory
-    from provisioner.runs.workspace import Workspace
+    from provisioner.runs.workspace import Workspace, check_project
 
     output.document.update(clusters=[], problems=[])
+    inventories, errors = [], []
     with interruptible(output):
         workspace = Workspace(**settings)
-        if not (project := workspace.named_project() or workspace.identity.project):
+        names = [check_project(name, "--project") for name in dict.fromkeys(projects)]
+        if not (names := names or list(filter(None, [workspace.default_project()]))):
             raise UsageError("No project is named. Pass --project, or set GOOGLE_CLOUD_PROJECT.")
-        inventory = take_inventory(workspace.world, project, timeout)
-    output.document.update(inventory_report.document(inventory, everything=everything))
-    output.result("\n".join(inventory_report.lines(inventory, everything=everything)))
-    if zones := ", ".join(inventory.missing_zones):
-        problem = f"The list may be incomplete, since GKE had no answer from {zones}."
-        output.document["problems"] = [problem]
-        raise ProvisionError(problem, "transient")
+        take = partial(take_inventory, workspace.world, timeout=timeout)
+        for taking in [workspace.runtime.in_background(partial(take, name)) for name in names]:
+            try:
+                inventories.append(taking.result())
+            except ProvisionError as error:
+                errors.append(error)
+    output.document.update(inventory_report.document(names, inventories, everything=everything))
+    for index, inventory in enumerate(inventories):
+        lines = inventory_report.lines(inventory, everything=everything)
+        output.result("\n" * bool(index) + "\n".join(lines))
+        if zones := ", ".join(inventory.missing_zones):
+            which = f" of {inventory.project}" * (len(names) > 1)
+            problem = f"The list{which} may be incomplete, since GKE had no answer from {zones}."
+            errors.append(ProvisionError(problem, "transient"))
+    if errors:
+        output.document["problems"] = problems = list(map(str, errors))
+        raise ProvisionError("\n".join(problems), errors[0].error_class)
 
 
 @click.command(short_help="Show how past runs went, by location and machine.")

@@ -15,12 +15,18 @@ _HEADER = ("CLUSTER", "LOCATION", "STATE", "AGE", "LEFT", "VCPU-H", "EST. $")
 _LEFT_ALIGNED = 3
 
 
-def document(inventory: Inventory, *, everything: bool) -> dict[str, Any]:
-    shown = _shown(inventory, everything)
+def document(
+    projects: Sequence[str], inventories: Sequence[Inventory], *, everything: bool
+) -> dict[str, Any]:
+    shown = [
+        {"project": inventory.project, **_cluster_document(cluster)}
+        for inventory in inventories
+        for cluster in _shown(inventory, everything)
+    ]
     return {
-        "project": inventory.project,
-        "clusters": [_cluster_document(cluster) for cluster in shown],
-        "not_shown": len(inventory.clusters) - len(shown),
+        "project": ",".join(projects),
+        "clusters": shown,
+        "not_shown": sum(len(inventory.clusters) for inventory in inventories) - len(shown),
         "prices": {"as_of": prices.AS_OF, "region": prices.REGION},
     }
 

@@ -77,6 +77,17 @@ def roll_back(run: RunRecord, ending: Ending, now: float) -> RunRecord:
     return doom(run, "interrupted", lambda record: True)
 
 
+def may_be_rolled_back(run: RunRecord) -> bool:
+    """Whether the run was never handed over, and its `up` would not have kept it on a failure."""
+    return run.state == "creating" and not run.keep_on_failure
+
+
+def roll_back_if_failed(run: RunRecord, now: float) -> RunRecord:
+    """End a run that no `up` is left to fail over, if one of its clusters has failed."""
+    failure = next((one.failure for one in run.clusters if one.failure and not one.doom), None)
+    return fail(run, failure, now, keep=False) if failure else run
+
+
 def end_without_deleting(run: RunRecord, ending: Ending) -> RunRecord:
     """Return how Up reports a run that somebody may be using. This is never stored."""
     if run.state not in ("creating", "ready"):

@@ -45,6 +45,7 @@ def decide(run: RunRecord, snapshot: Snapshot) -> RunRecord:
     now, keep, undeletable = snapshot.now, snapshot.keep_on_failure, snapshot.undeletable
     if run.state != "creating":
         return run
+    run = replace(run, keep_on_failure=keep)
     if snapshot.ending:
         return roll_back(run, snapshot.ending, now)
     if snapshot.handed_over:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import getpass
 import hashlib
+import os
 from collections.abc import Mapping
 
 from provisioner.spec.values.names import MAX_LABEL_VALUE, label_value
@@ -24,6 +25,9 @@ def current_owner(env: Mapping[str, str]) -> str | None:
     """Return a valid label value. An empty PROVISION_OWNER asks for none."""
     name = env["PROVISION_OWNER"] if "PROVISION_OWNER" in env else _job(env) or _user()
     owner = label_value(name).strip("-")
+    if name and not owner:
+        # A name in another script has no letter that a label allows, but its runs need sweeping.
+        return hashlib.sha256(os.fsencode(name)).hexdigest()[:8]
     if len(owner) > MAX_LABEL_VALUE:
         # Jobs whose long names differ only at the end must not share an owner.
         digest = hashlib.sha256(owner.encode()).hexdigest()[:8]

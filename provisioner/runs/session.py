@@ -28,6 +28,7 @@ from provisioner.spec import Spec, lint, load_spec
 from provisioner.state.ledger import Ledger
 from provisioner.state.records import RunRecord
 from provisioner.state.store import Hold, Release
+from provisioner.workflows.background_sweep import start_sweep
 from provisioner.workflows.down import down
 from provisioner.workflows.giving_up import UpControl
 from provisioner.workflows.lease import LeaseHolder, refuse_keeping
@@ -142,6 +143,7 @@ class Session:
         outcome: Run | BaseException | None
         try:
             spec, started = self._start_in_time()
+            self._releases.append(start_sweep(self._world, started.ledger))
             started = self._claim_spare(started)
             record = up(self._world, spec, started, self._options, self._control, self._on_ready)
             self._spares.up_ended(record)

@@ -57,20 +57,19 @@ class Workspace:
         on_event: Callable[[Event], object] | None = None,
         home: Path | None = None,
     ) -> None:
-        env = os.environ.get
         self.home = home or absolute(".provision")
         self.artifacts = artifacts_folder(artifacts, self.home)
         self.pointers = Pointers(self.home)
         self.runtime = Runtime()
         self.cancellation = Cancellation(self.runtime)
-        self.project = check_project(project, "--project") if project else None
+        self.project = None if project is None else check_project(project, "--project")
         self.identity = Identity(
-            check_endpoint(endpoint or env("PROVISION_ENDPOINT")),
-            token_command or env("PROVISION_TOKEN_COMMAND"),
+            check_endpoint(_setting(endpoint, "endpoint", "PROVISION_ENDPOINT")),
+            _setting(token_command, "token_command", "PROVISION_TOKEN_COMMAND"),
         )
-        chosen = os.fspath(state or env("PROVISION_STATE") or "")
+        chosen = _setting(state, "state", "PROVISION_STATE")
         self.state_chosen = bool(chosen)
-        published = artifacts or env("ARTIFACTS")
+        published = artifacts or os.environ.get("ARTIFACTS")
         self.state_in_artifacts = bool(published) and not chosen
         self._state = chosen or str(self.artifacts / "provision" if published else self.home)
         self._on_event = on_event
@@ -120,6 +119,11 @@ class Workspace:
         name = os.environ.get("GOOGLE_CLOUD_PROJECT")
         return self.project or (check_project(name, "GOOGLE_CLOUD_PROJECT") if name else None)
 
+    def default_project(self, *, offline: bool = False) -> str | None:
+        """Return the project of the option, the variable or the credentials."""
+        _setting(self.project, "project", "GOOGLE_CLOUD_PROJECT")
+        return self.named_project() or ("PROJECT" if offline else self.identity.project)
+
     def kubeconfig(self, run_id: str) -> Path:
         return self.home / "kubeconfigs" / f"{run_id}.yaml"
 
@@ -129,7 +133,7 @@ class Workspace:
             raise UsageError("--project cannot stand beside boskos, which leases the project.")
         default = "LEASED-PROJECT" if spec.boskos else self.project or spec.project
         if not default and not all(profile.project for profile in spec.up):
-            default = self.named_project() or ("PROJECT" if offline else self.identity.project)
+            default = self.default_project(offline=offline)
             if not default:
                 raise UsageError(
                     "No project is named. Set `project` in the spec, pass --project, "
@@ -165,6 +169,16 @@ class Workspace:
         return Kube.connect(server, authority, self.identity.token, self.identity.renew)
 
 
+def _setting(given: StrPath | None, name: str, variable: str) -> str | None:
+    """An empty value mostly comes of a slip, and the default would lead to other clusters."""
+    if given == "":
+        raise UsageError(f"`{name}` is empty. Give it a value, or leave it out.")
+    value = os.environ.get(variable) if given is None else os.fspath(given)
+    if value == "":
+        raise UsageError(f"{variable} is set, but empty. Give it a value, or unset it.")
+    return value
+
+
 def _plain_http(method: str, url: str, timeout: float) -> tuple[int, str]:
     from provisioner.resources.lease import http
 
@@ -183,7 +197,7 @@ def store_location(state: StrPath) -> str:
 
 def named_run(run_id: str | None) -> str | None:
     """A bad id is refused, not mended: two mended ids could meet, and one job end the other's."""
-    name = os.environ.get("PROVISION_RUN_ID") or None if run_id is None else run_id
+    name = _setting(None, "run_id", "PROVISION_RUN_ID") if run_id is None else run_id
     if name is not None and not re.fullmatch(RUN_ID, name):
         raise UsageError(
             f"{name!r} is not a run id. It goes into a label, so use at most 63 lowercase letters, "

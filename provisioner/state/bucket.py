@@ -38,7 +38,7 @@ class Objects(Protocol):
 
     def delete(self, name: str, generation: int) -> None: ...
 
-    def names(self, prefix: str) -> list[str]: ...
+    def names(self, prefix: str, limit: int | None) -> list[str]: ...
 
     def held(self, permissions: Sequence[str]) -> list[str]:
         """Return those of these permissions that the caller has on the whole bucket."""
@@ -58,8 +58,8 @@ class BucketStore:
     def read(self, name: str) -> bytes | None:
         return self._retry(lambda: self._objects.get(name))[0]
 
-    def names(self, folder: str) -> list[str]:
-        found = self._retry(lambda: self._objects.names(f"{folder}/"))
+    def names(self, folder: str, limit: int | None = None) -> list[str]:
+        found = self._retry(lambda: self._objects.names(f"{folder}/", limit))
         return sorted(name.removeprefix(f"{folder}/") for name in found)
 
     def update(self, name: str, change: Change) -> None:

@@ -84,9 +84,11 @@ class GcsObjects:
         with self._explained("delete", name), contextlib.suppress(NotFound):
             self._bucket.blob(self._prefix + name).delete(if_generation_match=generation, **_ONCE)
 
-    def names(self, prefix: str) -> list[str]:
+    def names(self, prefix: str, limit: int | None) -> list[str]:
         with self._explained("list", prefix):
-            blobs = self._bucket.list_blobs(prefix=self._prefix + prefix, **_ONCE)
+            blobs = self._bucket.list_blobs(
+                prefix=self._prefix + prefix, max_results=limit, **_ONCE
+            )
             return [blob.name.removeprefix(self._prefix) for blob in blobs]
 
     def held(self, permissions: Sequence[str]) -> list[str]:

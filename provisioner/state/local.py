@@ -33,9 +33,10 @@ class LocalStore:
             return (self._root / name).read_bytes()
         return None
 
-    def names(self, folder: str) -> list[str]:
+    def names(self, folder: str, limit: int | None = None) -> list[str]:
         with self._explained("list", folder), contextlib.suppress(FileNotFoundError):
-            return sorted(name for name in os.listdir(self._root / folder) if name[0] != ".")
+            found = sorted(name for name in os.listdir(self._root / folder) if name[0] != ".")
+            return found[:limit]
         return []
 
     def update(self, name: str, change: Change) -> None:

@@ -314,6 +314,8 @@ class RunRecord:
     lease: Lease | None = None
     # A salted digest of each key that a resume must match. Without it, `spec_digest` decides.
     spec_keys: Mapping[str, str] | None = None
+    # Whether its latest `up` would leave the clusters of a failure. Older ledgers do not say.
+    keep_on_failure: bool = True
 
     @property
     def resources(self) -> tuple[ResourceRecord, ...]:

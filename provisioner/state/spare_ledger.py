@@ -60,7 +60,7 @@ class SpareStore:
         self._known, self._data = new, data
         self._on_update(new)
 
-    def names(self, folder: str) -> list[str]:
+    def names(self, folder: str, limit: int | None = None) -> list[str]:
         return []
 
     def move(self, name: str, to: str, content: bytes) -> None:

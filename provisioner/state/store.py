@@ -56,8 +56,8 @@ class Store(Protocol):
 
     def read(self, name: str) -> bytes | None: ...
 
-    def names(self, folder: str) -> list[str]:
-        """Return the names of the documents in `folder`, without the folder."""
+    def names(self, folder: str, limit: int | None = None) -> list[str]:
+        """Return the names of the documents in `folder`, or of so many, without the folder."""
 
     def update(self, name: str, change: Change) -> None:
         """Replace a document, atomically and durably, by what `change` makes of it.
@@ -73,3 +73,11 @@ class Store(Protocol):
 
     def why_unwritable(self) -> str | None:
         """Say, without writing, why a write would be refused. Raise StoreError if unsure."""
+
+
+def missing_store(store: Store) -> str | None:
+    """Say so if no run or stock was ever kept here, which is how a mistyped place looks."""
+    folders = "finished", "runs", "spares", "finished-spares"
+    if any(store.names(folder, limit=1) for folder in folders):
+        return None
+    return f"There is no state in {store.location}. Is --state right?"

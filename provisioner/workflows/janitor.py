@@ -1,6 +1,7 @@
 """The janitor: deletes what is pending or expired, from ledgers and, if asked, from labels.
 
-Each delete starts as soon as its ledger has been read. Finished ledgers are retired afterwards.
+It also rolls back a failed run whose `up` has died. Each delete starts as soon as its ledger has
+been read. Finished ledgers are retired afterwards.
 """
 
 from __future__ import annotations
@@ -18,21 +19,23 @@ from provisioner.engine.world import World
 from provisioner.errors import UsageError
 from provisioner.policy.deletes import CLEANUP_TIMEOUT, WaitUntil, is_doomed_or_expired, shared_poll
 from provisioner.policy.leftovers import awaits_sweep
+from provisioner.policy.outcomes import may_be_rolled_back
 from provisioner.resources import kinds
 from provisioner.resources.cluster.by_label import SearchLimits, SearchResult, find_expired
 from provisioner.resources.leftovers.part import Leftovers
 from provisioner.resources.network.by_description import add_network_parts
 from provisioner.resources.network.description import Ownership
 from provisioner.results import Cleanup
-from provisioner.state.ledger import Ledger, open_run_ids
-from provisioner.state.store import StoreError, or_store_error
+from provisioner.state.ledger import Edit, Ledger, open_run_ids
+from provisioner.state.store import StoreError, missing_store, or_store_error
+from provisioner.workflows.abandoned import roll_back_abandoned
 from provisioner.workflows.down import delete_and_wait, report
 from provisioner.workflows.spares.reading import StoredStocks
 from provisioner.workflows.spares.review import Review, retire_empty_stocks, review
 
 T = TypeVar("T")
 
-_SCANS = Lane("scan", 4)
+_SCANS, _ROLLBACKS = Lane("scan", 4), Lane("rollback", 16)
 # A scan skips the clusters that ledgers cover, so it waits for those, but no longer than this.
 _SCAN_WAITS = 15.0
 _SPARES_WAIT = 10.0
@@ -103,7 +106,10 @@ class _Finder:
         self._unscanned, self._scanning = list(dict.fromkeys(projects)), False
         self._scan_by = loop.now() + min(_SCAN_WAITS, (limits.deadline - loop.now()) / 2)
         self._progress_at = loop.now() + _PROGRESS_EVERY
+        self._labels_too = bool(projects)
         self._problems: list[str] = []
+        # The ids of the runs that may be failed and abandoned, until that is known.
+        self._unchecked: set[str] = set()
         # The count of ledgers is None until the store has been listed.
         self._count: int | None = None
         self._read = self._retired = self._to_retire = 0
@@ -129,12 +135,16 @@ class _Finder:
         self._show_progress()
 
     def searching(self) -> bool:
-        return self._in_time() and (self._read != self._count or bool(self._unscanned))
+        unread = self._read != self._count
+        return self._in_time() and (unread or bool(self._unscanned or self._unchecked))
 
     def problems(self) -> tuple[str, ...]:
         """Return why the sweep may have missed something."""
         ended = "was stopped" if self._world.cancellation.requested else "ran out of time"
         missed = [f"The sweep {ended} before it had scanned {name}." for name in self._unscanned]
+        missed += [
+            f"The sweep {ended} while checking run {one}." for one in sorted(self._unchecked)
+        ]
         if self._count is None:
             missed.append(f"The sweep {ended} before {self._world.store.location} was listed.")
         elif self._read < self._count:
@@ -170,7 +180,16 @@ class _Finder:
         self._problems += found.stocks.problems
         for ledger in found.spares:
             self._add(ledger)
-        self._start(self._reads, None, partial(open_run_ids, self._world.store), self._listed)
+        self._start(self._reads, None, self._list, self._listed)
+
+    def _list(self) -> list[str]:
+        run_ids = open_run_ids(self._world.store)
+        if not run_ids and (missing := missing_store(self._world.store)):
+            # A scan is what finds the clusters of a store that has been lost.
+            if not self._labels_too:
+                raise StoreError(f"{missing} If it has been lost, --scan PROJECT goes by labels.")
+            self._world.say("warning", missing)
+        return run_ids
 
     def _listed(self, run_ids: list[str] | StoreError) -> None:
         if isinstance(run_ids, StoreError):
@@ -195,10 +214,25 @@ class _Finder:
             self._problems += [str(error)] if due else []
             return
         self._recorded_tokens.update(record.token for record in live)
+        ledger = Ledger(None, run) if self._dry_run else ledger
         if due:
-            self._add(Ledger(None, run) if self._dry_run else ledger)
+            self._add(ledger)
         if due or not live:
             self._unretired.append(ledger)
+        if live and may_be_rolled_back(run) and not run.expired(now):
+            self._unchecked.add(run.id)
+            job = partial(roll_back_abandoned, self._world, run, dry_run=self._dry_run)
+            self._start(_ROLLBACKS, run.id, job, partial(self._checked, ledger))
+
+    def _checked(self, ledger: Ledger, rollback: Edit | StoreError | None) -> None:
+        run_id = ledger.run.id
+        self._unchecked.discard(run_id)
+        if isinstance(rollback, StoreError):
+            self._problems.append(f"Run {run_id} has failed, and is not rolled back. {rollback}")
+        elif rollback:
+            self._world.say("notice", f"Run {run_id} has failed, and its `up` has died.", run_id)
+            self._add(ledger, rollback)
+            self._unretired += [ledger] * (ledger not in self._unretired)
 
     def _scanned(self, project: str, result: SearchResult) -> None:
         self._unscanned.remove(project)
@@ -206,10 +240,11 @@ class _Finder:
         for ledger in result.ledgers:
             self._add(ledger)
 
-    def _add(self, ledger: Ledger) -> None:
+    def _add(self, ledger: Ledger, edit: Edit | None = None) -> None:
         # Where the store was slow, a scan and a ledger may both lead to one resource.
-        if not any(record.key in self._loop.tracked for record in ledger.run.resources):
-            self._loop.add(ledger)
+        tracked = (self._loop.tracked.get(record.key) for record in ledger.run.resources)
+        if all(one is None or one.ledger is ledger for one in tracked):
+            self._loop.add(ledger, edit)
             self._polls.add(ledger.run.timing.poll)
             if self._follow_ledgers_poll:
                 self._loop.poll = shared_poll(self._polls)

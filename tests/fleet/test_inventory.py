@@ -53,7 +53,7 @@ def test_it_shows_what_runs_from_one_listing_and_no_ledger():
         "us-central1's list prices of August 2026, without disks, traffic or discounts.",
         "--all also shows 1 cluster that provision did not make.",
     ]
-    *_, spare, theirs = inventory_report.document(inventory, everything=True)["clusters"]
+    *_, spare, theirs = inventory_report.document([], [inventory], everything=True)["clusters"]
     assert (spare["spare"], spare["time_left"], spare["never_expires"]) == (True, None, True)
     assert (theirs["ours"], theirs["owner"], theirs["machines"]) == (False, None, {"e2-medium": 9})
 

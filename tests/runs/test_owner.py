@@ -15,7 +15,7 @@ from tests.support.virtual import Sim, spec
         ({}, "renee-o-neil"),
         ({"JOB_NAME": "nightly", "PROVISION_OWNER": "Team A"}, "team-a"),
         ({"JOB_NAME": "nightly", "PROVISION_OWNER": ""}, None),
-        ({"PROVISION_OWNER": "山田"}, None),
+        ({"PROVISION_OWNER": "山田"}, "5f34cd83"),
     ],
 )
 def test_the_owner_is_the_job_or_else_the_user_as_a_valid_label(env, owner, monkeypatch):

@@ -205,9 +205,9 @@ class Objects:
         with self._writing(name, generation):
             self._sim.objects.pop(name, None)
 
-    def names(self, prefix):
+    def names(self, prefix, limit):
         self._process.reach(f"before list {prefix}")
-        return [name for name in self._sim.objects if name.startswith(prefix)]
+        return [name for name in self._sim.objects if name.startswith(prefix)][:limit]
 
     def held(self, permissions):
         return list(permissions)

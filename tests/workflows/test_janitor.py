@@ -91,6 +91,7 @@ def test_a_missing_or_malformed_label_means_hands_off_with_a_warning(sim, damage
     janitor = sim.janitor(scan=[PROJECT])
     assert (janitor.wait().ok, sim.where()) == (True, [A, B])
     assert janitor.said() == [
+        "There is no state in gs://state. Is --state right?",
         f"odd in {A} is left alone: a provision label is missing or malformed"
     ]
 
@@ -167,5 +168,7 @@ def test_finished_runs_are_retired_and_never_read_again(sim):
     sweep(sim)
     janitor, steps = sim.janitor(), []
     janitor.step = steps.append
-    assert (janitor.wait().ok, steps) == (True, ["before list spares/", "before list runs/"])
+    assert janitor.wait().ok
+    # One name of a retired ledger shows that this is a store, and not a mistyped place.
+    assert steps == ["before list spares/", "before list runs/", "before list finished/"]
     assert sim.ledger("expired").clusters[0].gone

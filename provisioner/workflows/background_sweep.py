@@ -1,0 +1,178 @@
+"""What each Up cleans up after earlier runs, by the janitor's rules, while nothing waits for it.
+
+It deletes its owner's expired clusters with their networks, and finishes the runs of its store
+whose clusters are going. It stays within the Up's projects, and ends when the session does.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
+
+from provisioner.engine.deleter import Deleter
+from provisioner.engine.loop import Loop
+from provisioner.engine.side_by_side import side_by_side
+from provisioner.engine.world import World
+from provisioner.gke import labels
+from provisioner.gke.resources import GkeCluster
+from provisioner.policy.deletes import CLEANUP_TIMEOUT, is_doomed_or_expired
+from provisioner.policy.leftovers import awaits_sweep
+from provisioner.resources import kinds
+from provisioner.resources.cluster.by_label import (
+    SearchLimits,
+    SearchResult,
+    list_project,
+    rebuild_run,
+)
+from provisioner.resources.leftovers.part import Leftovers
+from provisioner.resources.network.by_description import add_network_parts
+from provisioner.resources.network.description import Ownership
+from provisioner.results import CleanupError, Event
+from provisioner.runtime import Cancellation
+from provisioner.state.ledger import Ledger, open_run_ids
+from provisioner.state.records import ClusterRecord, ResourceRecord, RunRecord
+from provisioner.state.store import Release, StoreError, or_store_error
+from provisioner.workflows.down import delete_and_wait, report
+
+# Every job of a busy store does this, so each reads only a sample of the open ledgers.
+_LEDGERS_READ, _READ_THREADS = 30, 4
+
+
+def start_sweep(world: World, own: Ledger) -> Release:
+    """Begin the sweep beside the Up of this ledger, and return how to stop it without a wait."""
+    stop = Cancellation(world.runtime)
+    quiet = replace(world, cancellation=stop, emit=partial(_pass_on, world, stop))
+
+    def sweep() -> None:
+        try:
+            _Sweep(quiet, own).run()
+        except Exception as error:
+            quiet.say("notice", f"The sweep for earlier runs stopped: {error}")
+
+    # Boskos wipes a leased project, which may soon be another job's.
+    if not own.run.lease:
+        world.runtime.try_spawn(sweep)
+    return stop.request
+
+
+def _pass_on(world: World, stop: Cancellation, event: Event) -> None:
+    """Other runs' events become notices, so that no report takes them for this run's."""
+    if event.state == "deleting":
+        what = f"{event.cluster} in {event.location}"
+        world.say("notice", f"Deleting {what}, which the earlier run {event.run_id} left.")
+    elif event.kind in ("notice", "warning") and not stop.requested:
+        world.say("notice", event.message)
+
+
+class _Sweep:
+    """It belongs to its own thread, and only reads the Up's ledger."""
+
+    def __init__(self, world: World, own: Ledger) -> None:
+        self._world, self._own, self._now = world, own, world.runtime.now
+        self._projects = sorted({profile.project for profile in own.run.profiles})
+        self._deadline = self._now() + CLEANUP_TIMEOUT
+        self._limits = SearchLimits(own.run.timing.poll, self._deadline, self._deadline)
+        # The tokens of the clusters that carry the owner's label.
+        self._owned: set[str] = set()
+
+    def run(self) -> None:
+        world, poll = self._world, self._limits.poll
+        expired = self._expired_by_label()
+        stored = self._read_ledgers(expired)
+        ledgers = [one for one in stored.values() if isinstance(one, Ledger)]
+        due = [one for one in ledgers if self._is_due(one.run)] + self._unrecorded(expired, stored)
+        if due and not world.cancellation.requested:
+            loop = Loop(world, kinds(world, poll), poll, self._should_delete)
+            for ledger in due:
+                loop.add(ledger)
+            leftovers = Leftovers(loop, "gone", self._deadline)
+            deleter = Deleter(loop, leftovers.before_delete)
+            delete_and_wait(loop, deleter, "gone", self._deadline, [leftovers], leftovers.waiting)
+            if not (cleanup := leftovers.added_to(report(loop, "gone"))).ok:
+                world.say("notice", str(CleanupError(cleanup)))
+        # Without a janitor, finished ledgers would crowd the others out of the sample.
+        for ledger in ledgers:
+            over = ledger.stored.expired(self._now()) and ledger.stored.finished(self._now())
+            if over and not world.cancellation.requested:
+                or_store_error(ledger.retire)
+
+    def _expired_by_label(self) -> dict[str, list[GkeCluster]]:
+        """Return the owner's clusters whose expiry label has passed, by their runs' ids."""
+        world, expired = self._world, defaultdict(list)
+        for project in self._projects if world.owner else ():
+            listing, problems = list_project(world, project, self._limits)
+            for problem in problems:
+                world.say("notice", f"Expired clusters of {world.owner} may be left. {problem}")
+            for cluster in listing:
+                found, expiry = cluster.labels, labels.expiry(cluster.labels)
+                ours = found.get(labels.RUN) and found.get(labels.TOKEN) and expiry is not None
+                if ours and found.get(labels.OWNER) == world.owner:
+                    self._owned.add(found[labels.TOKEN])
+                    if (expiry or 0) <= self._now():
+                        expired[found[labels.RUN]].append(cluster)
+        return expired
+
+    def _read_ledgers(self, needed: Collection[str]) -> dict[str, Ledger | StoreError | None]:
+        """Read these runs' ledgers and a sample of the others, but not the Up's own."""
+        store, runtime, own = self._world.store, self._world.runtime, self._own.run.id
+        listed = or_store_error(partial(open_run_ids, store))
+        others = [] if isinstance(listed, StoreError) else [one for one in listed if one != own]
+        sample = runtime.random.sample(others, min(len(others), _LEDGERS_READ))
+        found: dict[str, Ledger | StoreError | None] = {}
+
+        def read(run_id: str) -> None:
+            found[run_id] = or_store_error(partial(Ledger.open, store, run_id))
+
+        run_ids = (one for one in dict.fromkeys((*needed, *sample)) if one != own)
+        jobs = ((partial(read, one), lambda _: None) for one in run_ids)
+        side_by_side(runtime, jobs, threads=_READ_THREADS)
+        return found
+
+    def _is_due(self, run: RunRecord) -> bool:
+        now, live = self._now(), [record for record in run.clusters if not record.gone]
+        here = all(record.project in self._projects for record in run.resources)
+        if run.endpoint != self._world.endpoint or run.finished(now):
+            return False
+        if run.expired(now) and any(record.token in self._owned for record in live):
+            return True
+        # No label leads to what is left of a run once its clusters have gone.
+        expired = bool(self._world.owner) and run.expired(now)
+        return here and all(one.deleting for one in live) and (expired or awaits_sweep(run, now))
+
+    def _should_delete(self, run: RunRecord, record: ResourceRecord, now: float) -> bool:
+        if isinstance(record, ClusterRecord) and not (record.deleting or record.gone):
+            return record.token in self._owned and run.expired(now)
+        return record.project in self._projects and is_doomed_or_expired(run, record, now)
+
+    def _unrecorded(
+        self, expired: dict[str, list[GkeCluster]], stored: dict[str, Ledger | StoreError | None]
+    ) -> list[Ledger]:
+        """Rebuild the runs of the expired clusters that no ledger here has."""
+        world, ledgers, recorded = self._world, [], set[str]()
+        for run_id, clusters in expired.items():
+            ledger = self._own if run_id == self._own.run.id else stored[run_id]
+            if isinstance(ledger, StoreError):
+                # That ledger may hold a later expiry.
+                world.say("notice", f"Run {run_id} looks expired, and is left. {ledger}")
+                continue
+            recorded.update(one.token for one in (ledger.run.resources if ledger else ()))
+            if lost := [one for one in clusters if one.labels[labels.TOKEN] not in recorded]:
+                ledgers.append(rebuild_run(world, run_id, lost, self._limits.poll))
+        return self._with_networks(ledgers, recorded) if ledgers else []
+
+    def _with_networks(self, ledgers: Sequence[Ledger], recorded: set[str]) -> list[Ledger]:
+        run_ids = {ledger.run.id for ledger in ledgers}
+
+        def theirs(part: Ownership) -> bool:
+            lost = part.run_id in run_ids and part.token not in recorded
+            return lost and part.expires_at <= self._now()
+
+        found = SearchResult(list(ledgers))
+        found = add_network_parts(
+            self._world, found, self._projects, self._limits, theirs, all_must_go=False
+        )
+        for problem in found.problems:
+            self._world.say("notice", problem)
+        return found.ledgers
