@@ -53,7 +53,7 @@ def test_a_cluster_kept_on_failure_stays_until_the_ttl(sim):
 
 def test_a_label_that_has_moved_on_overrules_the_ledger(sim):
     sim.up(spec()).wait()
-    kill_at(sim.extend(HOUR), "before write")
+    kill_at(sim.extend(HOUR), "before write runs/")
     sim.pass_time(HOUR)
     cleanup = sweep(sim, scan=[PROJECT])
     assert (cleanup.ok, cleanup.clusters, sim.where()) == (True, (), [A])
@@ -92,7 +92,7 @@ def test_a_missing_or_malformed_label_means_hands_off_with_a_warning(sim, damage
     assert (janitor.wait().ok, sim.where()) == (True, [A, B])
     assert janitor.said() == [
         "There is no state in gs://state. Is --state right?",
-        f"odd in {A} is left alone: a provision label is missing or malformed"
+        f"odd in {A} is left alone: a provision label is missing or malformed",
     ]
 
 
