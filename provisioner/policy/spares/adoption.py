@@ -15,11 +15,12 @@ from provisioner.policy.spares.choice import Offer
 from provisioner.state.records import AttemptRecord, ClusterRecord, RunRecord, SpareUse
 from provisioner.state.spares import SpareRecord
 
-# Why a spare is unhealthy, or its records once they have passed, or None to leave it to Up.
+# The check of a claimed spare gives its failure, or the records of its healthy clusters. None means
+# that it was not checked, so Up will do that.
 CheckResult = Failure | Sequence[ClusterRecord] | None
 
 
-def answers_for(job: RunRecord, spare: SpareRecord) -> bool:
+def has_recorded(job: RunRecord, spare: SpareRecord) -> bool:
     """Whether the job's ledger has the spare's clusters, so that the slot may forget them."""
     keys = {record.key for record in job.clusters}
     return all(record.key in keys for record in spare.run.clusters if not record.gone)
@@ -29,7 +30,7 @@ def adopt(job: RunRecord, offer: Offer, now: float, check: CheckResult) -> RunRe
     """Add the spare's clusters as the job's attempts, which have won if they have passed."""
     spare, failure = offer.spare, check if isinstance(check, Failure) else None
     passed = {} if isinstance(check, Failure) else {record.key: record for record in check or ()}
-    if answers_for(job, spare) or not can_use_a_spare(job):
+    if has_recorded(job, spare) or not can_use_a_spare(job):
         return take_for_deletion(job, spare)
     for pick in offer.picks:
         group, number = pick.group, len(job.attempts) + 1

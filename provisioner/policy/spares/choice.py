@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -19,10 +19,11 @@ from provisioner.state.spares import SpareRecord, StockRecord
 UNFINISHED_LIMIT = 600.0
 # Whoever reserves a spare has this long to order it before others step in.
 _TIME_TO_ORDER = 30.0
+_MOST_REASONS = 3
 
 Condition = Literal["running", "creating", "unordered", "short of machines", "busy", "broken"]
-# What GKE's listing shows under each record's name. A complete listing gives None where it shows
-# nothing. A record that is left out is judged by itself.
+# What GKE's listing shows under each record's name, or None if a complete listing lacks it. Where
+# the listing has failed, the key is missing, and the stored record is all that is known.
 Shown = Mapping[Key, Found | None]
 
 
@@ -105,6 +106,13 @@ def offer_for(
             return "unfinished, and not where this run tries first"
         picks.append(pick)
     return Offer(stock, spare, tuple(picks))
+
+
+def why_none(reasons: Sequence[str]) -> str:
+    """Sum up what `offer_for` has said against each spare."""
+    counts = Counter(reasons).most_common(_MOST_REASONS)
+    parts = (f"{count} {'is' if count == 1 else 'are'} {why}" for why, count in counts)
+    return f"of those in stock, {' and '.join(parts)}"
 
 
 def needs_attention(spare: SpareRecord, shown: Shown, now: float) -> bool:

@@ -87,7 +87,7 @@ def survey_clusters(
 
 def _read(world: World, spec: Spec, run: RunRecord, record: ClusterRecord) -> FreshRead | Failure:
     runtime, kind = world.runtime, ClusterKind(world, QUICK_POLL, spec)
-    reader = Reader(kind, runtime.now, record, run.timing.settle, False, wait_for_operation=False)
+    reader = Reader(kind, runtime.clock, record, run.timing.settle, False, wait_for_operation=False)
     for tries in range(1, QUICK_TRIES + 1):
         reading = reader.read()
         error = None if reading.found else reading.error

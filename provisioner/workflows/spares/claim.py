@@ -1,35 +1,36 @@
-"""A job's use of spares: look at the stocks, claim a spare, and check it before Up goes on."""
+"""A job's use of spares, from the look at the stocks to a checked spare in the job's ledger."""
 
 from __future__ import annotations
 
-from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
 from provisioner.durations import format_duration
+from provisioner.engine.deadlines import wait_for
 from provisioner.engine.world import World
 from provisioner.errors import Failure
 from provisioner.policy.failover import groups_of
 from provisioner.policy.outcomes import INTERRUPTED
-from provisioner.policy.spares import adoption, match, slots
-from provisioner.policy.spares.choice import Offer, Shown, needs_attention, offer_for
+from provisioner.policy.spares import adoption, choice, match, slots
+from provisioner.policy.spares.choice import Offer, Shown
 from provisioner.spec import Spec
 from provisioner.state.ledger import Ledger
 from provisioner.state.records import RunRecord
-from provisioner.state.spares import SlotId, SpareRecord, StockRecord
+from provisioner.state.spares import Slot, SpareRecord, update_slot
+from provisioner.state.store import StoreError
 from provisioner.workflows.giving_up import UpControl
-from provisioner.workflows.spares.after_claim import AfterClaim
 from provisioner.workflows.spares.check import read_clusters, survey_clusters
-from provisioner.workflows.spares.hand_off import claim_of, finish_own_hand_offs
+from provisioner.workflows.spares.hand_off import claim_of, move_own_claims
 from provisioner.workflows.spares.reading import Stocked, list_clusters, read_stocks
-from provisioner.workflows.spares.taking import Taker
+from provisioner.workflows.spares.restock import Restock, Taken
 from provisioner.workflows.start import Started
 from provisioner.workflows.up import UpOptions
 
 # In seconds: how long a job waits for the store in all, and for GKE's listing.
 _STORE_BUDGET, _LISTING_TIMEOUT = 2.0, 5.0
-_MOST_CLAIMS = _MOST_REPAIRS = _MOST_REASONS = 3
+_MOST_CLAIMS = _MOST_REASONS = 3
 
 
 class Claimant:
@@ -37,8 +38,9 @@ class Claimant:
 
     def __init__(self, world: World) -> None:
         self._world = world
-        self._claim: _Claim | None = None
-        self._after: AfterClaim | None = None
+        self._found: list[Stocked] = []
+        self._store_budget = _STORE_BUDGET
+        self._restock: Restock | None = None
 
     def look(
         self, spec: Spec, projects: Mapping[str, str], resumed: Ledger | None
@@ -47,133 +49,155 @@ class Claimant:
         world = self._world
         if match.why_never(spec) or (resumed and not resumed.run.stocks):
             return ()
-        self._after = after = AfterClaim(world, spec)
-        until = world.runtime.now() + _STORE_BUDGET
+        self._restock, until = Restock(world, spec), world.runtime.now() + _STORE_BUDGET
         if resumed:
             # An earlier process may have claimed a spare and died before it recorded that.
-            finish_own_hand_offs(world, resumed.run, until, [], given_up=True)
+            move_own_claims(world, resumed.run, until, [], given_up=True)
             if not adoption.can_use_a_spare(resumed.run):
                 return ()
-        found = _suitable_spares(world, spec, projects, until)
-        self._claim = _Claim(world, spec, found, until - world.runtime.now(), after)
-        return tuple(sorted({one.stock.id for one in found}))
+        why_not = partial(match.difference, spec=spec, projects=projects, endpoint=world.endpoint)
+        stocks = read_stocks(world, until, worth_reading=lambda one: bool(one and not why_not(one)))
+        self._found, self._store_budget = list(stocks.in_stock()), until - world.runtime.now()
+        for problem in stocks.problems:
+            world.say("warning", f"The look for a spare has passed this over: {problem}")
+        if not self._found and (settings := list(filter(None, stocks.settings.values()))):
+            settings.sort(key=lambda one: (bool(why_not(one)), -one.filled_at))
+            reasons = [f"stock {one.id} {why_not(one) or 'is empty'}" for one in settings]
+            world.say("notice", f"no spare: {'; '.join(reasons[:_MOST_REASONS])}")
+        return tuple(sorted({one.stock.id for one in self._found}))
 
     def claim(self, started: Started, options: UpOptions, control: UpControl) -> Started:
         """Put a spare into the run's ledger, if one is to be had. Up's first write stores that."""
-        return self._claim.make(started, options, control) if self._claim else started
-
-    def up_ended(self, run: RunRecord) -> None:
-        if self._after:
-            self._after.up_ended(run)
-
-    def leave(self) -> None:
-        if self._after:
-            self._after.leave()
-
-
-def _suitable_spares(
-    world: World, spec: Spec, projects: Mapping[str, str], until: float
-) -> list[Stocked]:
-    """Return the spares of the stocks that suit the spec, or say why there are none."""
-    difference = partial(match.difference, spec=spec, projects=projects, endpoint=world.endpoint)
-    stocks = read_stocks(world, until, worth_reading=lambda one: bool(one and not difference(one)))
-    for problem in stocks.problems:
-        world.say("warning", f"The look for a spare has passed this over: {problem}")
-    found, settings = list(stocks.in_stock()), list(filter(None, stocks.settings.values()))
-    if settings and not found:
-        settings.sort(key=lambda one: (bool(difference(one)), -one.filled_at))
-        reasons = [f"stock {one.id} {difference(one) or 'is empty'}" for one in settings]
-        world.say("notice", f"no spare: {'; '.join(reasons[:_MOST_REASONS])}")
-    return found
-
-
-@dataclass(frozen=True)
-class _Claim:
-    world: World
-    spec: Spec
-    found: Sequence[Stocked]
-    # What the look has left of the time for the store.
-    budget: float
-    after: AfterClaim
-
-    def make(self, started: Started, options: UpOptions, control: UpControl) -> Started:
-        world, job = self.world, started.ledger.run
-        if not (found := [one for one in self.found if one.stock.id in job.stocks]):
+        found = [one for one in self._found if one.stock.id in started.ledger.run.stocks]
+        if not (self._restock and found):
             return started
+        world, job = self._world, started.ledger.run
         until = world.runtime.now() + _LISTING_TIMEOUT
         shown = list_clusters(world, (one.spare for one in found), until, [])
-        taker = self._taker(job, found, shown)
-        self.after.may_have_claimed = bool(taker.offers)
-        self._repair(started.ledger, found, shown)
+        self._restock.repair(started.ledger, found, shown)
+        claim = _Claim(world, self._restock, job, shown, options, control, self._store_budget)
+        return claim.run(started, found)
+
+    def up_ended(self, run: RunRecord) -> None:
+        if self._restock:
+            self._restock.up_ended(run)
+
+    def leave(self) -> None:
+        if self._restock:
+            self._restock.leave()
+
+
+@dataclass
+class _Claim:
+    """One job's tries at a spare. It belongs to the thread that is beginning the job's Up."""
+
+    world: World
+    restock: Restock
+    # The job's run as it was before any claim.
+    job: RunRecord
+    shown: Shown
+    options: UpOptions
+    control: UpControl
+    # What is left of the seconds that the job may spend waiting for the store.
+    store_budget: float
+    why_none: str = "other jobs took them first"
+
+    def run(self, started: Started, found: Sequence[Stocked]) -> Started:
+        world, ledger = self.world, started.ledger
+        offers = self._choose(found)
         for _ in range(_MOST_CLAIMS):
-            if control.take_down or not (taken := taker.take()):
+            if self.control.take_down or not (taken := self._take_one(offers)):
                 break
-            self.after.order_replacement(taken)
-            offer = taken.offer
-            check = self._check(offer, started, options, control)
-            adopt = partial(adoption.adopt, offer=offer, now=world.runtime.now(), check=check)
-            started.ledger.remember(adopt)
+            self.restock.order_replacement(taken)
+            offer, check = taken.offer, self._check(taken.offer, started.began)
+            ledger.remember(
+                partial(adoption.adopt, offer=offer, now=world.runtime.now(), check=check)
+            )
             if not isinstance(check, Failure):
-                return replace(started, checked=frozenset(record.key for record in check or ()))
-            world.say("warning", f"{offer.spare.id} is unhealthy: {check.message}", job.id)
-            taker.why_none = "those that were tried are unhealthy"
+                return replace(started, checked=frozenset(one.key for one in check or ()))
+            world.say("warning", f"{offer.spare.id} is unhealthy: {check.message}", ledger.run.id)
+            self.why_none = "those that were tried are unhealthy"
             # The next spare would be just as far out of this machine's reach.
             if check.error_class in ("network", "permission"):
                 break
-        if taker.unanswered:
-            self.after.give_back(job, taker.unanswered)
-        world.say("notice", f"no spare: {taker.why_none}", job.id)
+        world.say("notice", f"no spare: {self.why_none}", ledger.run.id)
         return started
 
-    def _taker(self, job: RunRecord, found: Sequence[Stocked], shown: Shown) -> Taker:
-        groups, now = groups_of(self.spec, job), self.world.runtime.now()
-        stocks: dict[SlotId, StockRecord] = {one.at: one.stock for one in found}
-
-        def judge(at: SlotId, spare: SpareRecord) -> Offer | str:
-            return offer_for(job, groups, stocks[at], spare, shown, now)
-
-        def new_replacement(at: SlotId) -> SpareRecord | None:
-            surplus = slots.is_surplus(stocks[at], at)
-            return None if surplus else self.after.orderer(stocks[at]).new_spare()
-
-        verdicts = [(one.at, judge(one.at, one.spare)) for one in found]
-        offers = [(at, verdict) for at, verdict in verdicts if isinstance(verdict, Offer)]
-        in_order = deque(sorted(offers, key=lambda pair: pair[1].rank))
-        taker = Taker(self.world, claim_of(job), in_order, judge, new_replacement, self.budget)
+    def _choose(self, found: Sequence[Stocked]) -> list[tuple[Stocked, Offer]]:
+        """Return the spares that suit the job, the best first."""
+        verdicts = [(one, self._judge(one, one.spare)) for one in found]
+        offers = [(one, verdict) for one, verdict in verdicts if isinstance(verdict, Offer)]
         if not offers:
-            counts = Counter(verdict for _, verdict in verdicts).most_common(_MOST_REASONS)
-            reasons = (f"{count} {'is' if count == 1 else 'are'} {why}" for why, count in counts)
-            taker.why_none = f"of those in stock, {' and '.join(reasons)}"
-        return taker
+            self.why_none = choice.why_none([str(verdict) for _, verdict in verdicts])
+        return sorted(offers, key=lambda pair: pair[1].rank)
 
-    def _repair(self, job: Ledger, found: Sequence[Stocked], shown: Shown) -> None:
-        runtime, now = self.world.runtime, self.world.runtime.now()
-        needy = [
-            one
-            for one in found
-            if needs_attention(one.spare, shown, now)
-            and not slots.why_unwanted(one.stock, one.at, one.spare, now)
-        ]
-        for one in runtime.random.sample(needy, min(len(needy), _MOST_REPAIRS)):
-            self.after.repair(job, one, shown)
+    def _judge(self, stocked: Stocked, spare: SpareRecord) -> Offer | str:
+        groups, now = groups_of(self.restock.spec, self.job), self.world.runtime.now()
+        return choice.offer_for(self.job, groups, stocked.stock, spare, self.shown, now)
 
-    def _check(
-        self, offer: Offer, started: Started, options: UpOptions, control: UpControl
-    ) -> adoption.CheckResult:
-        world, job, now = self.world, started.ledger.run, self.world.runtime.now()
+    def _take_one(self, offers: list[tuple[Stocked, Offer]]) -> Taken | None:
+        """Try the offers in turn, within the job's time for the store, and remove those tried."""
+        world, runtime = self.world, self.world.runtime
+        until = runtime.now() + self.store_budget
+        while offers and not world.cancellation.requested:
+            stocked, offer = offers.pop(0)
+            write = runtime.in_background(partial(self._write_claim, stocked, until))
+            if runtime.now() >= until or not wait_for(world, write, until, after_signal=0.5):
+                self.restock.delete_if_claimed_late(self.job, write)
+                self.why_none = f"{world.store.location} did not take a claim in time"
+                return None
+            self.store_budget = until - runtime.now()
+            try:
+                outcome = write.result()
+            except StoreError as error:
+                self.why_none, outcome = str(error).rstrip("."), "lost"
+            if isinstance(outcome, Taken):
+                return outcome
+            # The jobs of a burst all choose alike, so those that lose spread out.
+            runtime.random.shuffle(offers)
+            offers.sort(key=lambda pair: not pair[1].running)
+            if outcome == "try again":
+                offers.append((stocked, offer))
+        return None
+
+    def _write_claim(self, stocked: Stocked, until: float) -> Taken | Literal["lost", "try again"]:
+        """Write the slot at most once, on a thread that the job can stop waiting for."""
+        at, spare_id, claim = stocked.at, stocked.spare.id, claim_of(self.job)
+        replacement, written = self.restock.new_replacement(stocked), False
+
+        def offer_in(slot: Slot) -> Offer | None:
+            # The spare may have changed since it was chosen, so it is judged again.
+            verdict = (spare := slot.find(spare_id)) and self._judge(stocked, spare)
+            return verdict if isinstance(verdict, Offer) else None
+
+        def edit(slot: Slot) -> Slot:
+            # The store calls this again after a write that was refused or lost its reply. The
+            # slot that it has read by then shows which of the two happened.
+            nonlocal written
+            if written or self.world.runtime.now() >= until or not offer_in(slot):
+                return slot
+            written = True
+            return slots.take(slot, spare_id, claim, replacement)
+
+        slot = update_slot(self.world.store, at, edit)
+        if (offer := offer_in(slot)) and offer.spare.claim == claim:
+            return Taken(at, offer, replacement and slot.find(replacement.id))
+        return "try again" if offer and offer.spare.in_stock else "lost"
+
+    def _check(self, offer: Offer, began: float) -> adoption.CheckResult:
+        """Check a spare that has been running for a while. Up checks any other in its usual way."""
+        world, spec, now = self.world, self.restock.spec, self.world.runtime.now()
         age = format_duration(now - offer.spare.run.started_at)
         state = "running" if offer.running else "still being created"
-        world.say("notice", f"claimed {offer.spare.id}, ordered {age} ago and {state}", job.id)
+        world.say("notice", f"claimed {offer.spare.id}, ordered {age} ago and {state}", self.job.id)
         if not offer.running:
             return None
-        run = adoption.adopt(replace(job, attempts=(), clusters=()), offer, now, None)
-        if isinstance(reads := read_clusters(world, self.spec, run), Failure):
+        run = adoption.adopt(replace(self.job, attempts=(), clusters=()), offer, now, None)
+        if isinstance(reads := read_clusters(world, spec, run), Failure):
             return None if reads == INTERRUPTED else reads
         old_enough = offer.spare.passed_readiness or all(one.has_started for one in reads)
         if not (old_enough and all(one.can_be_surveyed for one in reads)):
             return None
-        until = started.began + self.spec.timeout
-        result = survey_clusters(
-            world, self.spec, run, reads, control, until, readiness=options.readiness
-        )
+        until, readiness = began + spec.timeout, self.options.readiness
+        result = survey_clusters(world, spec, run, reads, self.control, until, readiness=readiness)
         return None if result == INTERRUPTED else result

@@ -1,7 +1,7 @@
-"""Ends the hand-off of a claimed spare from its slot to the claimant's ledger.
+"""Moves the record of a claimed spare from its slot to the ledger of the run that claimed it.
 
-The slot answers for the clusters until that ledger has them. Any process may finish the hand-off,
-and the atomic update of the ledger decides whether the clusters are used or deleted.
+The slot keeps the record until that ledger has it, so a kill in between loses nothing. Any process
+may finish the move. If the claimant has not recorded the clusters by then, they are to be deleted.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from functools import partial
 
 from provisioner.engine.deleter import SHORTEST_TIMEOUT
 from provisioner.engine.world import World
-from provisioner.policy.spares.adoption import answers_for, take_for_deletion
+from provisioner.policy.spares.adoption import has_recorded, take_for_deletion
 from provisioner.results import Cleanup
 from provisioner.state.ledger import Ledger
 from provisioner.state.records import RunRecord
@@ -32,14 +32,14 @@ def claimants_ledger(world: World, claim: Claim) -> Ledger | None:
     return ledger if ledger and claim_of(ledger.run) == claim else None
 
 
-def finish_hand_off(
+def move_to_run(
     world: World, at: SlotId, spare: SpareRecord, job: Ledger, *, given_up: bool = False
 ) -> bool:
-    """Return whether the job's ledger has gained clusters to delete.
+    """Remove a claimed spare from its slot. Return whether the job has gained clusters to delete.
 
-    A run that is still creating may yet use the spare, unless its holder says that it has given up.
+    A run that is still creating may yet use the spare, so it is left unless the run has `given_up`.
     """
-    if gained := not answers_for(job.stored, spare):
+    if gained := not has_recorded(job.stored, spare):
         may_use_it = job.stored.state == "creating" and not job.stored.expired(world.runtime.now())
         if may_use_it and not given_up:
             return False
@@ -48,10 +48,10 @@ def finish_hand_off(
     return gained
 
 
-def finish_own_hand_offs(
+def move_own_claims(
     world: World, run: RunRecord, until: float, problems: list[str], *, given_up: bool = False
 ) -> bool:
-    """Find what a run has claimed. Return whether its stored ledger has gained clusters."""
+    """Move each spare that the run has claimed. Return whether it has gained any to delete."""
     if not run.stocks:
         return False
     stocks, claim = read_stocks(world, until, run.stocks.__contains__), claim_of(run)
@@ -62,7 +62,7 @@ def finish_own_hand_offs(
             (at, s) for at, slot in stocks.slots.items() for s in slot.spares if s.claim == claim
         ]
         job = claimants_ledger(world, claim) if own else None
-        gained = [finish_hand_off(world, *pair, job, given_up=given_up) for pair in own if job]
+        gained = [move_to_run(world, *pair, job, given_up=given_up) for pair in own if job]
         return any(gained)
 
     return any(call_all(world, until, {run.id: finish}, problems).values())
@@ -77,7 +77,7 @@ def down_with_claims(
     until = now() + min(max(deadline - now(), SHORTEST_TIMEOUT), _LONGEST_LOOK)
     for ledger in ledgers:
         store, run, unread = ledger.store, ledger.stored, list[str]()
-        if store and finish_own_hand_offs(replace(world, store=store), run, until, unread):
+        if store and move_own_claims(replace(world, store=store), run, until, unread):
             gained += filter(None, [Ledger.open(store, run.id)])
         # A run that got its clusters was not killed in mid-claim. Every job shares the stock's
         # records, so one that is damaged must not fail them all. The janitor reports it.

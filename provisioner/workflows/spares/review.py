@@ -19,7 +19,7 @@ from provisioner.state.spares import (
     retire_stock,
     update_slot,
 )
-from provisioner.workflows.spares.hand_off import claimants_ledger, finish_hand_off
+from provisioner.workflows.spares.hand_off import claimants_ledger, move_to_run
 from provisioner.workflows.spares.order import ledger_of
 from provisioner.workflows.spares.reading import StoredStocks, call_all, read_stocks
 
@@ -30,7 +30,8 @@ class Review:
 
     stocks: StoredStocks
     spares: list[Ledger] = field(default_factory=list)
-    # Those of jobs that claimed a spare and ended without recording it.
+    # The ledgers of jobs that died between claiming a spare and recording it. Each now has that
+    # spare's clusters, marked for deletion.
     jobs: list[Ledger] = field(default_factory=list)
 
 
@@ -41,7 +42,7 @@ def review(
     *,
     dry_run: bool = False,
 ) -> Review:
-    """Take unwanted spares out of stock, and finish hand-offs. It calls only the store."""
+    """Take unwanted spares out of stock, and move claimed ones to their runs. It calls no GKE."""
     found = Review(stocks := read_stocks(world, until, only))
     reviews = {at: partial(_review_slot, world, found, at, dry_run) for at in stocks.slots}
     stocks.slots |= call_all(world, until, reviews, stocks.problems)
@@ -78,7 +79,7 @@ def _review_slot(world: World, found: Review, at: SlotId, dry_run: bool) -> Slot
     for spare in slot.spares:
         run = spare.run
         if spare.claim and (job := claimants_ledger(world, spare.claim)):
-            if not dry_run and finish_hand_off(world, at, spare, job):
+            if not dry_run and move_to_run(world, at, spare, job):
                 found.jobs.append(job)
         elif any(is_doomed_or_expired(run, one, now) for one in run.clusters if not one.gone):
             world.check_endpoint(run.id, run.endpoint)

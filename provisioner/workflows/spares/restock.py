@@ -3,84 +3,89 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from provisioner.engine.deadlines import wait_for
 from provisioner.engine.world import World
 from provisioner.errors import ProvisionError
+from provisioner.policy.spares import slots
 from provisioner.policy.spares.adoption import from_a_spare
-from provisioner.policy.spares.choice import Shown, condition
+from provisioner.policy.spares.choice import Offer, Shown, condition, needs_attention
 from provisioner.resources.cluster.claim_labels import put_on_own_labels
 from provisioner.runtime import Cancellation
 from provisioner.spec import Spec
 from provisioner.state.ledger import Ledger
 from provisioner.state.records import ClusterRecord, RunRecord
-from provisioner.state.spares import StockRecord
-from provisioner.workflows.spares.hand_off import claim_of, claimants_ledger, finish_own_hand_offs
+from provisioner.state.spares import SlotId, SpareRecord, StockRecord
+from provisioner.workflows.spares.hand_off import claim_of, claimants_ledger, move_own_claims
 from provisioner.workflows.spares.order import Orderer
 from provisioner.workflows.spares.reading import Stocked
-from provisioner.workflows.spares.taking import Taken
 from provisioner.workflows.up import UpOptions
 
-# A process stays for this work until so many seconds after its Up has ended.
+# A job's process stays for this work until so many seconds after its Up has ended.
 _LONGEST_STAY = 4.5
 _LEDGER_CHECK = 0.25
+_MOST_REPAIRS = 3
 
 
-class AfterClaim:
-    """Whatever it leaves undone, the next `fill`, claimant, `down` or janitor finishes."""
+@dataclass(frozen=True)
+class Taken:
+    """A claim that the store has taken."""
+
+    at: SlotId
+    # Its spare is as the slot had it at the moment of the claim.
+    offer: Offer
+    replacement: SpareRecord | None
+
+
+class Restock:
+    """Owns those threads. What they leave undone, the next `fill`, job, `down` or janitor does."""
 
     def __init__(self, world: World, spec: Spec) -> None:
-        self._world, self._spec = world, spec
+        self._world, self.spec = world, spec
         self._leave = Cancellation(world.runtime)
         self._awaited: list[Future[None]] = []
-        # Whether the job has sent a claim, whatever came of it.
-        self.may_have_claimed = False
         self._stay_until: float | None = None
         self._has_spare = False
 
-    def orderer(self, stock: StockRecord) -> Orderer:
-        # The job's log is about the job's clusters. A signal to the job rolls back no spare.
-        quiet = replace(
-            self._world, emit=lambda event: None, cancellation=Cancellation(self._world.runtime)
-        )
-        options, report = UpOptions(readiness=False), partial(self._world.say, "warning")
-        return Orderer(quiet, stock, self._spec, options, self._leave, report, only_order=True)
+    def new_replacement(self, stocked: Stocked) -> SpareRecord | None:
+        surplus = slots.is_surplus(stocked.stock, stocked.at)
+        return None if surplus else self._orderer(stocked.stock).new_spare()
 
     def order_replacement(self, taken: Taken) -> None:
         self._has_spare = True
         if taken.replacement:
-            order = partial(self.orderer(taken.offer.stock).carry_on, taken.at, taken.replacement)
+            order = partial(self._orderer(taken.offer.stock).carry_on, taken.at, taken.replacement)
             self._awaited.append(self._start("The spare's replacement was not ordered", order))
 
-    def repair(self, job: Ledger, stocked: Stocked, shown: Shown) -> None:
-        """Mend a slot once the job has its clusters, since a new spare could take their quota."""
-        at, stock, spare = stocked
+    def repair(self, job: Ledger, found: Sequence[Stocked], shown: Shown) -> None:
+        """Carry on or replace a few of the spares that are stuck or broken."""
+        runtime, now = self._world.runtime, self._world.runtime.now()
+        needy = [
+            one
+            for one in found
+            if needs_attention(one.spare, shown, now)
+            and not slots.why_unwanted(one.stock, one.at, one.spare, now)
+        ]
+        for one in runtime.random.sample(needy, min(len(needy), _MOST_REPAIRS)):
+            future = self._start(f"{one.spare.id} was not repaired", partial(self._mend, job, one))
+            run = one.spare.run
+            # A create that is merely slow may need nothing, so the job does not stay for it.
+            if {condition(run, c, shown) for c in run.clusters if c.wanted} != {"creating"}:
+                self._awaited.append(future)
 
-        def mend() -> None:
-            while not (self._has_spare or _creates_accepted(job.run)):
-                if self._stay_until is not None or self._leave.requested:
-                    return
-                self._world.runtime.sleep(_LEDGER_CHECK)
-            self.orderer(stock).mend(at, spare)
-
-        future = self._start(f"{spare.id} was not repaired", mend)
-        run = spare.run
-        # For a create that is merely slow there may be nothing to do, so nobody stays for it.
-        if {condition(run, one, shown) for one in run.clusters if one.wanted} != {"creating"}:
-            self._awaited.append(future)
-
-    def give_back(self, job: RunRecord, unanswered: Future[Taken | bool]) -> None:
+    def delete_if_claimed_late(self, job: RunRecord, claim: Future[Any]) -> None:
         """Have Up delete the spare if a claim takes effect that the job has stopped waiting for."""
         world = self._world
 
         def work() -> None:
-            if wait_for(world, unanswered) and isinstance(taken := unanswered.result(), Taken):
+            if wait_for(world, claim) and isinstance(taken := claim.result(), Taken):
                 self.order_replacement(taken)
-                finish_own_hand_offs(world, job, math.inf, [], given_up=True)
+                move_own_claims(world, job, math.inf, [], given_up=True)
 
         self._start("A late claim is left to `provision down`", work)
 
@@ -92,8 +97,8 @@ class AfterClaim:
         self._stay_until = world.runtime.now() + _LONGEST_STAY
         if world.cancellation.requested:
             return
-        if self.may_have_claimed:
-            finish = partial(finish_own_hand_offs, world, run, math.inf, [])
+        if run.stocks:
+            finish = partial(move_own_claims, world, run, math.inf, [])
             self._awaited.append(self._start("The claim stays noted in the stock", finish))
         if records := [record for record in from_a_spare(run) if record.running]:
             sent: Future[None] = Future()
@@ -115,11 +120,26 @@ class AfterClaim:
             return ledger.run if ledger else run
 
         try:
-            put_on_own_labels(self._world, self._spec, run, records, on_sent, read_again)
+            put_on_own_labels(self._world, self.spec, run, records, on_sent, read_again)
         except ProvisionError as error:
             # A short job has deleted its clusters by now.
             if error.error_class != "not_found":
                 raise
+
+    def _mend(self, job: Ledger, stocked: Stocked) -> None:
+        # A new spare could take the quota that the job needs, so the job's creates go first.
+        while not (self._has_spare or _creates_accepted(job.run)):
+            if self._stay_until is not None or self._leave.requested:
+                return
+            self._world.runtime.sleep(_LEDGER_CHECK)
+        self._orderer(stocked.stock).mend(stocked.at, stocked.spare)
+
+    def _orderer(self, stock: StockRecord) -> Orderer:
+        # The job's log is about the job's clusters, and a signal to the job rolls back no spare.
+        world = self._world
+        quiet = replace(world, emit=lambda event: None, cancellation=Cancellation(world.runtime))
+        options, report = UpOptions(readiness=False), partial(world.say, "warning")
+        return Orderer(quiet, stock, self.spec, options, self._leave, report, only_order=True)
 
     def _start(self, consequence: str, work: Callable[[], object]) -> Future[None]:
         def run() -> None:
