@@ -10,7 +10,7 @@ from provisioner.engine.deadlines import NoAnswerError, call_by
 from provisioner.engine.loop import Loop
 from provisioner.engine.workers import Lane
 from provisioner.engine.world import World
-from provisioner.gke.classification import empty_zones
+from provisioner.gke.classification import empty_zones, is_full_reservation
 from provisioner.policy.failover import Group
 from provisioner.policy.routes import bears_on
 from provisioner.spec import is_zone, region_of
@@ -51,6 +51,8 @@ class BoardWriter:
         loop, run = self._loop, self._ledger.run
         for attempt in run.attempts if self._memory else ():
             finding = _finding(run, attempt)
+            if finding and is_full_reservation(finding):
+                continue
             if finding and (key := (attempt.number, finding)) not in self._written:
                 self._written.add(key)
                 write = partial(self._write, run, attempt, finding, loop.now())

@@ -47,6 +47,16 @@ def test_a_sibling_s_success_does_not_clear_it():
     assert route(sim) == [B, C, A]
 
 
+@pytest.mark.parametrize("refused", [True, False])
+def test_a_full_reservation_moves_its_own_run_on_and_no_other(refused):
+    full = "Specified reservation 'big' does not have available resources for the request."
+    rule = {"location": A, "kind": "custom", "message": full, "refused": refused, "times": 1}
+    sim = Sim(durations=FIXED, failures=[rule])
+    run = sim.up(spec(reservation="big"), "earlier").wait()
+    assert [(one.location, one.outcome) for one in run.attempts] == [(A, "failed"), (B, "won")]
+    assert route(sim) == [A, B, C]
+
+
 @pytest.mark.parametrize("other", [GPU, {"spot": True}, {"machine_type": "n2-standard-4"}])
 def test_it_bears_only_on_the_same_machines(sim, other):
     assert route(sim, **other) == [A, B, C]

@@ -3,6 +3,7 @@
 from provisioner.gke.classification.capacity import (
     empty_zones,
     is_cluster_limit,
+    is_full_reservation,
     zones_with_capacity,
 )
 from provisioner.gke.classification.classifier import classify, explain, has_causes
@@ -18,6 +19,7 @@ __all__ = [
     "has_causes",
     "is_api_disabled",
     "is_cluster_limit",
+    "is_full_reservation",
     "matches_any",
     "with_advice",
     "without_names",

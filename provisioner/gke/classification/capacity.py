@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from provisioner.errors import Failure
+from provisioner.gke.classification.phrases import FULL_RESERVATION
 
 # A zone's name stands alone or ends a path. Within a longer name, the user chose it.
 _ZONE = r"(?<![\w-])[a-z]{2,20}-[a-z]{2,20}\d{1,2}-(?:ai\d{1,2})?[a-z](?![\w-])"
@@ -30,6 +31,11 @@ def empty_zones(message: str) -> tuple[str, ...]:
     """The zones that a stockout's message names, other than those that it suggests."""
     suggested = zones_with_capacity(message)
     return tuple(dict.fromkeys(z for z in re.findall(_ZONE, message) if z not in suggested))
+
+
+def is_full_reservation(message: str) -> bool:
+    """Whether a stockout is only a reservation's, and so says nothing about the zone."""
+    return bool(re.search(f"{FULL_RESERVATION}|RESERVATION_CAPACITY", message, re.IGNORECASE))
 
 
 def is_cluster_limit(failure: Failure) -> bool:

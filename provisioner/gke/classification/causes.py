@@ -49,7 +49,7 @@ _STACK = re.compile(
     r"|^[ \t]{1,16}at [\w.$<>/]+ ?\([^\n]*",
     re.DOTALL | re.MULTILINE,
 )
-_LIST_ITEM = re.compile(r"(?<!\S)\(\d{1,3}\) |^[ \t]{0,16}- ", re.MULTILINE)
+_LIST_MARK = re.compile(r"(?<!\S)\((\d{1,3})\) |^[ \t]{0,16}- ", re.MULTILINE)
 _PAGE = re.compile(r"<(?:!doctype html|html|head|body|title|h1)\b", re.IGNORECASE)
 _HEADING = re.compile(r"<(?:title|h1)[^<>]{0,200}>([^<]{1,200})", re.IGNORECASE)
 
@@ -141,15 +141,32 @@ def _in_condition(condition: object) -> Iterator[Cause]:
 
 
 def _in_text(text: object, reason: str = "", rpc_code: str = "") -> Iterator[Cause]:
-    """GKE joins the failures of several zones or pools into one numbered or bulleted text."""
     text = text if isinstance(text, str) else ""
     if len(text) > MAX_TEXT:
         text = f"{text[: MAX_TEXT // 2]} ... {text[-MAX_TEXT // 2 :]}"
-    parts = [_tidy(part) for part in _LIST_ITEM.split(_STACK.sub("", without_escapes(text)))]
+    parts = [_tidy(part) for part in _list_items(_STACK.sub("", without_escapes(text)))]
     if any(parts):
         yield from (Cause(part, reason, rpc_code) for part in parts if part)
     elif reason or rpc_code:
         yield Cause("", reason, rpc_code)
+
+
+def _list_items(text: str) -> Iterator[str]:
+    """GKE joins the failures of several zones or pools into one numbered or bulleted text.
+
+    A number in brackets is also how it quotes a limit, so only one that counts from 1 is a mark.
+    """
+    start, last = 0, None
+    for mark in _LIST_MARK.finditer(text):
+        if mark[1]:
+            before = text[max(start, mark.start() - 80) : mark.start()].rstrip(" \t")
+            opens = mark[1] == "1" and before[-1:] in ("", ":", ".", "\n")
+            if not (opens or int(mark[1]) - 1 == last):
+                continue
+            last = int(mark[1])
+        yield text[start : mark.start()]
+        start = mark.end()
+    yield text[start:]
 
 
 def _tidy(text: str) -> str:

@@ -16,7 +16,7 @@ from provisioner.errors import REPEATABLE, ErrorClass, Failure
 from provisioner.gke.classification.capacity import empty_zones, zones_with_capacity
 from provisioner.gke.classification.causes import Cause, causes_of, http_status_of, page_title
 from provisioner.gke.classification.masking import service_words, without_names
-from provisioner.gke.classification.pasted import replies_in
+from provisioner.gke.classification.pasted import bare_line, replies_in
 from provisioner.gke.classification.phrases import (
     HINTS,
     INVALID,
@@ -110,7 +110,9 @@ def explain(text: str) -> Failure:
     title = page_title(text.lstrip("\ufeff"))
     if title is not None:
         return _from_proxy(title, status)
-    return _classify_causes([cause for reply in replies for cause in causes_of(reply)], status, ())
+    causes = [cause for reply in replies for cause in causes_of(reply)]
+    failure, line = _classify_causes(causes, status, ()), bare_line(text)
+    return replace(failure, message=line) if 0 < len(line) <= MAX_MESSAGE else failure
 
 
 def _classify_causes(causes: Sequence[Cause], status: int | None, names: Sequence[str]) -> Failure:
@@ -203,14 +205,17 @@ def _message(causes: Sequence[Cause], status: int | None) -> str:
     for cause in causes:
         if cause.text and sum(map(len, kept.values())) < MAX_MESSAGE:
             gist = _INCIDENTAL.sub("", cause.text)
-            fullest = max((other for other in texts if gist in other), key=len)
+            # A single word, such as an item of a list of values, is in other texts by chance.
+            fullest = max((o for o in texts if gist in o), key=len) if " " in gist else gist
             # A long wrapper could push the cause itself past the limit.
             chosen = fullest if len(texts[fullest]) < MAX_MESSAGE else gist
             kept.setdefault(chosen, texts[chosen])
     codes = (code for cause in causes for code in (cause.reason, cause.rpc_code) if code)
     fallback = next(codes, f"HTTP {status}" if status else "No reason was given.")
     *earlier, last = kept.values() or [fallback]
-    message = " ".join([*(text if text.endswith(".") else f"{text};" for text in earlier), last])
+    message = " ".join(
+        [*(text if text.endswith((".", ":")) else f"{text};" for text in earlier), last]
+    )
     return message if len(message) <= MAX_MESSAGE else message[: MAX_MESSAGE - 3] + "..."
 
 

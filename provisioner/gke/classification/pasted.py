@@ -6,7 +6,7 @@ import json
 import re
 
 from provisioner.gke.classification.causes import MAX_TEXT
-from provisioner.text import without_escapes
+from provisioner.text import single_line, without_escapes
 
 _MAX_REPLIES = 50
 
@@ -17,9 +17,10 @@ _MARGIN = re.compile(
     re.MULTILINE,
 )
 # gcloud's notes mention quota, versions and IP ranges, and say nothing about the failure.
-_ASIDE = re.compile(
-    r"^(?:WARNING|Warning|Note|Default change):.*|^ {0,16}(?:with \S+,|on \S+ line \d+.*|\d+: .*)$",
-    re.MULTILINE,
+_ASIDE = re.compile(r"^(?:WARNING|Warning|Note|Default change):.*", re.MULTILINE)
+# Terraform quotes the lines of the resource that failed.
+_SOURCE = re.compile(
+    r"^ {0,16}(?:with \S+,\n {0,16})?on \S+ line \d+.*(?:\n {0,16}\d+: .*){0,50}", re.MULTILINE
 )
 # How YAML, such as `gcloud logging read` prints, breaks a long string.
 _FOLD = re.compile(r"\\\n {0,32}\\?")
@@ -34,6 +35,7 @@ _LEAD = re.compile(
     r"finished with error:|ResponseError: code=\d+,\s+(?:message=)?|googleapi: Error \d+:"
     r"|\b(?:GET|POST|PUT|DELETE) https?://\S+:\s|Error waiting for \w+ GKE [\w ]{1,12}:"
 )
+# Go's client puts these after the message.
 _TRAILER = re.compile(
     r"^( {0,16})Details:\n\1\[.{0,8000}?\n\1\]|, (?:[a-z]+[A-Z]\w+|forbidden)$",
     re.DOTALL | re.MULTILINE,
@@ -61,10 +63,22 @@ def replies_in(text: str) -> tuple[list[object], int | None]:
     return (document[:_MAX_REPLIES] if isinstance(document, list) else [document]), None
 
 
+def bare_line(text: str) -> str:
+    """Return the text if it is one line that no known tool has wrapped, and else ""."""
+    text = text.lstrip("\ufeff").strip()
+    if "\n" in text or _LEAD.search(text) or _FIRST_ERROR.search(text):
+        return ""
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return single_line(text)
+    return ""
+
+
 def _in_output(text: str) -> tuple[list[object], int | None]:
     start = _FIRST_ERROR.search(text)
     text = text[start.start() :][:MAX_TEXT] if start else text[-MAX_TEXT:]
-    text = _FOLD.sub("", _ASIDE.sub("", text))
+    text = _FOLD.sub("", _SOURCE.sub("", _ASIDE.sub("", text).strip() or text))
     fields = [_unescape(field[1] or field[2]) for field in _FIELD.finditer(text)]
     messages = [_without_wrapping(part) for part in (_unescape(_FIELD.sub("", text)), *fields)]
     reasons = {"conditions": [{"code": code} for code in _REASON.findall(text)]}
@@ -73,7 +87,7 @@ def _in_output(text: str) -> tuple[list[object], int | None]:
 
 
 def _without_wrapping(text: str) -> str:
-    before, *errors = _LEAD.split(_TRAILER.sub("", text))
+    before, *errors = _LEAD.split(_TRAILER.sub("", text) if "googleapi: " in text else text)
     return "\n- ".join(errors) or before
 
 

@@ -46,7 +46,9 @@ UNKNOWN = Meaning("unknown")
 # Codes that name a cause, whether they come in a field or within the text.
 _CODES = {
     STOCKOUT: "GCE_STOCKOUT ZONE_RESOURCE_POOL_EXHAUSTED RESOURCE_POOL_EXHAUSTED"
-    " REGION_RESOURCE_POOL_EXHAUSTED resource_availability insufficientCapacity",
+    " REGION_RESOURCE_POOL_EXHAUSTED resource_availability insufficientCapacity"
+    " RESERVATION_CAPACITY_EXCEEDED",
+    INVALID: "RESERVATION_NOT_FOUND RESERVATION_INCOMPATIBLE UNSUPPORTED_TPU_CONFIGURATION",
     QUOTA_LOCATION: "GCE_QUOTA_EXCEEDED QUOTA_EXCEEDED RESOURCE_QUOTA_EXCEEDED",
     RANGE_TAKEN: "IP_SPACE_EXHAUSTED",
     PERMISSION: "PERMISSIONS_ERROR GCE_PERMISSION_DENIED IAM_PERMISSION_DENIED"
@@ -56,12 +58,16 @@ _CODES = {
     " ACCESS_TOKEN_SCOPE_INSUFFICIENT CREDENTIALS_MISSING accessNotConfigured",
     RATE_LIMIT: "RATE_LIMIT_EXCEEDED RESOURCE_OPERATION_RATE_EXCEEDED rateLimitExceeded"
     " userRateLimitExceeded",
-    BUSY: "CLUSTER_ALREADY_HAS_OPERATION RESOURCE_NOT_READY resourceNotReady",
+    BUSY: "CLUSTER_ALREADY_HAS_OPERATION RESOURCE_NOT_READY resourceNotReady RESERVATION_NOT_READY",
     TRANSIENT: "INTERNAL_ERROR",
 }
 REASONS = {code: meaning for meaning, codes in _CODES.items() for code in codes.split()}
 
-_MISSING = r"(?:(?:was |is )?not found|does(?: not|n't) exist|(?:could not|cannot) be found)"
+FULL_RESERVATION = (
+    r"reservations?>? (?:\S+ )?(?:does(?: not|n't) have (?:enough|available|sufficient)"
+    r"|is insufficient)|insufficient reserved capacity"
+)
+_MISSING = r"(?:(?:was |is )?not found|do(?:es)?(?: not|n't) exist|(?:could not|cannot) be found)"
 _PLACE = r"(?:the |this )?(?:<x> )?(?:zone|region|location)"
 _ADDRESSES = r"\b(?:IPs|(?:IP|address) space|IP address(?:es)?|CIDR|(?:IP|secondary) ranges?)\b"
 _USED_UP = r"\b(?:exhausted|overlaps|(?:already|is) (?:being )?(?:used|in use)|is full)"
@@ -114,12 +120,17 @@ RULES = (
         QUOTA_LOCATION,
         r"insufficient (?:regional |zonal )?quota|\bquota (?:\S+ )?exceeded|exceed\w* ~\bquota",
         r"cannot create more than \S+ clusters|(?:maximum number|limit) of (?:\d+ )?clusters",
+        r"\bquota limit ~exceeded\. limit: \S+ in (?:zone|region)",
     ),
-    # A reservation that is too small sounds like a stockout, but it is the spec's own limit.
+    _rule(STOCKOUT, FULL_RESERVATION),
+    _rule(BUSY, r"requires reservation to be in READY state"),
     _rule(
         INVALID,
-        rf"reservations?>? ~(?:not have|insufficient|must|{_MISSING})",
-        r"insufficient reserved capacity",
+        rf"reservations?>? ~(?:not have|must|is incorrect|{_MISSING})|not find ~reservation",
+        # This one sounds like a full reservation, but Compute means one for other machines.
+        r"no available resources in specified reservation",
+        r"aggregate ?reservation|must use ReservationAffinity|target a reservation with",
+        r"unsupported TPU configuration",
     ),
     _rule(
         RANGE_TAKEN,
@@ -159,10 +170,11 @@ RULES = (
     _rule(
         STOCKOUT,
         r"(?:zone|region|location|engine|<\w+>) does(?: not|n't) have enough resources",
-        r"not have enough resources available|\bstate: ?STOCKOUT|\b(?:out of|no) stock\b",
+        r"not (?:have )?enough resources available|\bstate: ?STOCKOUT|\b(?:out of|no) stock\b",
         r"(?:lack of|out of|no more|insufficient|not (?:\w+ ){0,2}(?:enough|sufficient)) capacity",
         r"\b(?:zone|region|engine|GCE)\b~\bout of resources|resource pool (?:is )?exhausted",
         rf"\bresources? ~(?:exhausted|(?:currently|temporarily) unavailable)(?: in|:) {_PLACE}",
+        r"not provision queued instances in the allocated time",
         # Advice to go elsewhere means a stockout, since lasting faults were matched above.
         r"\btry (?:again )?(?:in )?(?:another|a different) (?:zone|region|location)",
     ),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from provisioner.errors import ErrorClass, Failure
-from provisioner.gke.classification.capacity import is_cluster_limit
+from provisioner.gke.classification.capacity import is_cluster_limit, is_full_reservation
 
 _BY_CLASS: dict[ErrorClass, str] = {
     "stockout": "Add locations to `retry_locations`, best in another region, or choose another "
@@ -79,8 +79,8 @@ _BY_TEXT: dict[ErrorClass, dict[str, str]] = {
         "the caller has access to it.",
     },
     "invalid": {
-        r"\breservation\b.{0,200}(not have|insufficient)": "The reservation cannot hold these "
-        "nodes. Free or enlarge it, or ask for fewer.",
+        r"No available resources in specified reservation": "The reservation is for other "
+        "machines. Give the pool its machine type, accelerators and zone.",
         r"\bversion\b.{0,100}(unsupported|must be)|no valid versions": "Give a minor version, or "
         "`latest`: patch versions are withdrawn often. "
         "`gcloud container get-server-config --location LOCATION` lists them.",
@@ -96,6 +96,8 @@ _API_DISABLED = re.compile(
 _ABOUT_THE_API_SERVER = re.compile(
     r": (cannot connect|no access) to https://|: differs from the spec: "
 )
+# GKE names the type, or just its series, as in "E2 machines".
+_DEFAULT_MACHINE = re.compile(r"(?<![\w-])e2(?:-medium)?(?![\w-])", re.IGNORECASE)
 _API = re.compile(r"(?:/api/|service:)([a-z]{1,40}\.googleapis\.com)")
 _API_PROJECT = re.compile(r"[?&]project=([a-z0-9][a-z0-9:.-]{0,80}[a-z0-9])")
 _FILLED_BY_LEFTOVERS = re.compile(r"FIREWALLS|ADDRESSES|\b(DISKS|SSD)_TOTAL_GB")
@@ -103,8 +105,21 @@ _QUOTA = re.compile(r"""(?:[Qq]uota|resource:?) ["']([A-Z][A-Z0-9_]{1,80})["']""
 
 
 def advice(failure: Failure) -> str:
-    """One or two sentences, or "" where the message already says it all."""
+    """A few sentences, or "" where the message already says it all."""
+    remedy = _remedy(failure)
+    refused = failure.error_class in ("invalid", "unsupported_location", "permission")
+    if refused and _DEFAULT_MACHINE.search(failure.message):
+        return f"A pool is e2-medium unless it sets `machine_type`. {remedy}".strip()
+    return remedy
+
+
+def _remedy(failure: Failure) -> str:
     error_class, message = failure.error_class, failure.message
+    if error_class == "stockout" and is_full_reservation(message):
+        return (
+            "The reservation is full. Free or enlarge it, or add an entry to `retry_locations` "
+            "with `reservation: none`."
+        )
     if _ABOUT_THE_API_SERVER.search(message):
         return ""
     if error_class in ("permission", "transient") and "--token-command (" in message:

@@ -19,6 +19,7 @@ TOO_LARGE = (
 TAG = "tag:yaml.org,2002:"
 # JSON escapes an emoji as a surrogate pair, which is the one part of JSON that YAML refuses.
 _SURROGATE_PAIR = re.compile(r"(?<!\\)\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
+_JSON_COMMENT = re.compile(r"(?:^|[,{\[])[ \t]{0,80}/[/*]", re.MULTILINE)
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -70,6 +71,9 @@ def _explain(error: yaml.MarkedYAMLError, text: str, file: str) -> tuple[Where, 
         advice = "This line has a no-break space (U+00A0). Type a plain space."
     elif source.startswith("```"):
         advice = "Remove the Markdown fence around the spec."
+    elif comment := _JSON_COMMENT.search("\n".join(lines[:line])):
+        line = text.count("\n", 0, comment.start()) + 1
+        advice = "Start a comment with #, in JSON too."
     elif "escape" in str(error.problem):
         advice = "Put text with backslashes in single quotes."
     else:

@@ -48,6 +48,11 @@ from provisioner.gke.classification import advice, classify
         ('Subnetwork "nodes" does not exist.', "its own `subnetwork`"),
         ('Master version "1.2.3" is unsupported.', "get-server-config"),
         ("Not all instances running in IGM after 35m. Current errors: .", "list-errors"),
+        ("Specified reservation 'big' does not have available resources.", "`reservation: none`"),
+        ("No available resources in specified reservations.", "for other machines"),
+        ("Machine type e2-medium cannot be used with local SSDs.", "`machine_type`"),
+        ("Confidential nodes are not supported on E2 machines.", "`machine_type`"),
+        ("Machine type 'e2-medium' does not exist in zone us-east1-b.", "`machine_type`"),
     ],
 )
 def test_advice_names_the_remedy(message, remedy):
@@ -57,6 +62,10 @@ def test_advice_names_the_remedy(message, remedy):
 @pytest.mark.parametrize("error_class", ["invalid", "unknown", "custom", "not_found", "spec"])
 def test_there_is_none_where_the_message_says_it_all(error_class):
     assert advice(Failure(error_class, "Cluster.name must be less than 40 characters.")) == ""
+
+
+def test_a_machine_that_the_spec_chose_is_not_called_the_default():
+    assert advice(classify("Machine type e2-standard-4 cannot be used with local SSDs.")) == ""
 
 
 def test_a_bare_refusal_still_gets_a_place_to_start():

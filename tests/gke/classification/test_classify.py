@@ -59,11 +59,19 @@ PHRASES = {
         "The requested resources are currently unavailable in zone us-east1-b.",
         "4 nodes cannot be created due to lack of capacity.",
         "A g2-standard-8 VM instance is currently unavailable in the us-east1-b zone.",
+        "Reservation does not have enough resources available for the request.",
+        igm("[CONDITION_NOT_MET]: Specified reservation 'big' does not have available resources"),
+        "Reservation big does not have sufficient capacity for the requested resources.",
+        igm("[RESERVATION_CAPACITY_EXCEEDED]"),
+        "Zone does not currently have sufficient capacity for the requested resources",
+        "Still queued: there are not enough resources available.",
+        "[LIMIT_EXCEEDED]: It could not provision queued instances in the allocated time",
     ],
     "quota_location": [
         REGION_QUOTA,
         'Insufficient regional quota to satisfy request: resource "SSD_TOTAL_GB".',
         "You cannot create more than 100 clusters in zone us-east1-b.",
+        "Quota limit 'ChipsPerZone' has been exceeded. Limit: 4 in zone us-east1-b.",
     ],
     "quota_project": [
         PROJECT_QUOTA,
@@ -101,6 +109,7 @@ PHRASES = {
         "Operation operation-17-ab is currently repairing cluster mesh.",
         "Labels could not be set due to fingerprint mismatch.",
         "There is a peering operation in progress on the local or peer network. Try again later.",
+        "Status is CREATING, and it requires reservation to be in READY state.",
     ],
     "already_exists": [f"Already exists: {CLUSTER}."],
     "not_found": [f"Not found: {CLUSTER}.", 'Cluster "mesh" in project "ci" was not found.'],
@@ -114,7 +123,13 @@ PHRASES = {
         'Master version "1.2.3" is unsupported.',
         "Invalid disk size: it exceeds the maximum of the allowed range.",
         "Auto_repair cannot be false when release_channel RAPID is set.",
-        "Reservation does not have enough resources available for the request.",
+        igm("[CONDITION_NOT_MET]: No available resources in specified reservations 'big'"),
+        igm("[CONDITION_NOT_MET]: Specified reservations [big] do not exist"),
+        igm("[CONDITION_NOT_MET]: Unsupported TPU configuration"),
+        "Could not find the given reservation with the following name: big",
+        "Reservation big is incorrect for the requested resources.",
+        "This machine is only compatible with Aggregate Reservations.",
+        "Please target a reservation with workload_type = SERVING.",
     ],
     "unknown": [igm(""), "Failed to delete cluster", "", "The kubelet is out of resources."],
 }
@@ -370,6 +385,24 @@ class TestMessage:
         texts = [f"Instance 'gke-mesh-pool-{n}' creation failed: {STOCKOUT}" for n in range(40)]
         assert classify({"items": [{"error": {"message": t}} for t in texts]}).message == texts[0]
 
+    @pytest.mark.parametrize(
+        "text",
+        [
+            "Too many node pools per cluster (15) for this request.",
+            "The limit (1) is below the count (2) in this zone.",
+            "Too many node pools per cluster\n(15) for this request.",
+        ],
+    )
+    def test_a_number_in_brackets_stays_where_it_numbers_no_list(self, text):
+        assert classify(text).message == explain(text).message == text.replace("\n", " ")
+
+    def test_a_list_on_one_line_is_still_split_around_such_a_number(self):
+        message = classify(f"Failed: (1) Pools (15) are too many. (2) {STOCKOUT}").message
+        assert message == f"{STOCKOUT} Failed: Pools (15) are too many."
+
+    def test_listed_values_are_kept(self):
+        assert classify("It must be one of\n- on\n- off").message == "It must be one of; on; off"
+
     def test_stack_traces_and_control_characters_are_dropped(self):
         text = f"\x1b[31m{UNHEALTHY}\x07\ngoroutine 7 [running]:\nmain.invalid()\n\tstack.go:24"
         assert classify(text).message == UNHEALTHY
@@ -413,6 +446,23 @@ def test_an_operation_failed_if_any_field_gives_a_cause(operation, expected):
 
 
 class TestExplain:
+    @pytest.mark.parametrize(
+        "text",
+        [
+            "Warning: the pool is odd.",
+            "Warning: the pool is odd.\nNote: so is the zone.",
+            "12:30:00 is not a start time.",
+            r"The path 'C:\new\table' is odd.",
+            'The field is odd. details: "its value is too long", so shorten it.',
+            "Two faults:\n1: the pool is odd\nwith reason,\n2: not one of ssd, localSsd",
+        ],
+    )
+    def test_text_that_no_tool_wrapped_is_not_changed(self, text):
+        assert explain(text).message == text.replace("\n", " ")
+
+    def test_a_lone_note_is_classified(self):
+        assert explain(f"Note: {STOCKOUT}").error_class == "stockout"
+
     @pytest.mark.parametrize(
         "pasted",
         [

@@ -39,6 +39,12 @@ def test_json_may_escape_an_emoji():
     assert load(text).up[0].setup[0].argv == ("echo", "🚀")
 
 
+def test_a_comment_in_json_is_named_as_the_cause():
+    (fault,) = faults('{\n  // For CI.\n  "up": {"name": "a", "zone": "us-east1-b"}\n}')
+    assert fault.startswith("spec.yaml:2: ")
+    assert fault.endswith("Start a comment with #, in JSON too.")
+
+
 def test_a_mapping_a_path_object_and_a_spec_are_sources_too():
     spec = load(PLAIN)
     assert load_spec(yaml.safe_load(PLAIN)) == load_spec(Path("spec.yaml")) == spec
