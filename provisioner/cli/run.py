@@ -101,7 +101,8 @@ def _test_and_close(job: Job, session: Session, ready: Run, command: tuple[str, 
         status = None
     ending = "was stopped by a signal" if status is None else f"exited with {status}"
     cause = f" {session.lost.result()}" if session.lost.done() else ""
-    problem = None if status == 0 else f"The command {ending}.{cause}"
+    findings = [f"The command {ending}.{cause}", *session.lost_nodes]
+    problem = None if status == 0 else " ".join(findings)
     job.reporter.add_step(Step("Test", tested, problem), session.run)
     job.say_what_remains(session.run, kept=session.kept)
     ours = 0 if closed or output.signal else _OUR_FAILURE

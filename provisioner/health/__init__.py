@@ -6,6 +6,7 @@ from provisioner.health.client.kube import Kube
 from provisioner.health.client.kubeconfig import api_client
 from provisioner.health.client.transport import KubeError
 from provisioner.health.diagnostics.bundle import BUNDLE_TIMEOUT, write_bundle
+from provisioner.health.diagnostics.lost_nodes import lost_nodes
 from provisioner.health.readiness import await_context, await_ready
 from provisioner.health.redaction import redact
 
@@ -20,6 +21,7 @@ __all__ = [
     "await_ready",
     "eventually",
     "expectation_of",
+    "lost_nodes",
     "redact",
     "write_bundle",
 ]

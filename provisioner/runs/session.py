@@ -19,6 +19,7 @@ from provisioner.engine.google_time import set_clock
 from provisioner.errors import Failure, ProvisionError
 from provisioner.gke.client import CallError
 from provisioner.gke.kubeconfig import read_kubeconfig
+from provisioner.resources.cluster.lost_nodes import report_lost_nodes
 from provisioner.results import Cleanup, CleanupError, ExhaustedError, Run, UpError, up_error
 from provisioner.runs import kept, pointers
 from provisioner.runs.kubeconfigs import forget_clusters
@@ -91,6 +92,7 @@ class Session:
         self._ledger: Ledger | None = None
         self._hold: Hold | None = None
         self._was_ready = self._released = False
+        self._ready_at = 0.0
         self._resumed_at: float | None = None
         self._releases: list[Release] = []
         self._handed_over: Future[Run] = Future()
@@ -98,6 +100,8 @@ class Session:
         self._closed: Future[Cleanup] | None = None
         # Whether `close` left the clusters up.
         self.kept = False
+        # A failed `close` puts a sentence here for each cluster that lost nodes while in use.
+        self.lost_nodes: list[str] = []
         self._lock = threading.Lock()
 
     @property
@@ -128,7 +132,7 @@ class Session:
         with self._lock:
             if self._closed is None:
                 self.kept = self.keep == "always" or (self.keep == "on-failure" and failed)
-                self._closed = self._world.runtime.in_background(self._close)
+                self._closed = self._world.runtime.in_background(partial(self._close, failed))
         cleanup = await_result(self.workspace, self._closed)
         if self._was_ready and self.lost.done():
             raise self.lost.result()
@@ -170,7 +174,7 @@ class Session:
         return started
 
     def _on_ready(self, record: RunRecord) -> None:
-        self._was_ready = True
+        self._ready_at, self._was_ready = self._world.runtime.now(), True
         self._spares.up_ended(record)
         run = Run.of(record, self._options.kubeconfig)
         where = ", ".join(f"{cluster.context} in {cluster.location}" for cluster in run.clusters)
@@ -179,10 +183,14 @@ class Session:
         if self._options.clean_up_in_background:
             self._handed_over.set_result(run)
 
-    def _close(self) -> Cleanup:
+    def _close(self, failed: bool) -> Cleanup:
         if self._up_ended is None:
             return Cleanup()
         try:
+            if failed and self._was_ready and self.record:
+                self.lost_nodes = report_lost_nodes(
+                    self._world, self.record, self._ready_at, self._options.artifacts
+                )
             self._control.request(take_down=not self.kept)
             self._lease.stop_waiting()
             ended = wait_for(self._world, self._up_ended)

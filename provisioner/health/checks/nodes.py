@@ -35,8 +35,16 @@ class Node:
     unready: str | None
     # Conditions such as DiskPressure, where true means trouble.
     alarms: tuple[str, ...]
-    # Cordoned or being deleted, as in a scale-down.
-    leaving: bool
+    # Cordoned or being deleted.
+    withdrawn: bool
+
+    @property
+    def scaling_down(self) -> bool:
+        return any(key == "ToBeDeletedByClusterAutoscaler" for key, _, _ in self.taints)
+
+    @property
+    def leaving(self) -> bool:
+        return self.withdrawn or self.scaling_down
 
     @property
     def pool(self) -> str | None:
@@ -74,8 +82,7 @@ def node_of(document: Json) -> Node:
             if each.get("status") == "True"
             and each["type"].endswith(("Pressure", "Deadlock", "Restart", "ReadonlyFilesystem"))
         ),
-        leaving=bool(metadata.get("deletionTimestamp") or dig(document, "spec", "unschedulable"))
-        or any(key == "ToBeDeletedByClusterAutoscaler" for key, _, _ in taints),
+        withdrawn=bool(metadata.get("deletionTimestamp") or dig(document, "spec", "unschedulable")),
     )
 
 

@@ -14,7 +14,7 @@ from provisioner.health.checks.survey import Survey
 from provisioner.health.checks.workloads import pod_spec_of
 from provisioner.health.client.kube import REQUEST_TIMEOUT, Json, Kube
 from provisioner.health.client.transport import KubeError
-from provisioner.health.diagnostics.evidence import Event, node_outages, read_log, warnings
+from provisioner.health.diagnostics.evidence import Event, node_events, read_log, warnings
 from provisioner.health.diagnostics.messages import worst_first
 from provisioner.health.diagnostics.suspects import tight_cpu_limits
 from provisioner.health.redaction import literals_of
@@ -56,7 +56,7 @@ def collect(kube: Kube, namespaces: Sequence[str], timeout: float) -> Findings:
         "nodes": survey.check_nodes,
         "pods and workloads": survey.check_workloads,
         "events": lambda: found.events.extend(e for scope in scopes for e in warnings(kube, scope)),
-        "node events": lambda: found.outages.extend(node_outages(kube)),
+        "node events": lambda: found.outages.extend(node_events(kube, "NodeNotReady")),
     }
     if not {None, "kube-system"} & set(scopes):
         # System daemons serve every namespace, so they are suspects however narrow the bundle is.

@@ -39,11 +39,11 @@ def warnings(kube: Kube, namespace: str | None) -> Iterator[Event]:
     return (_event(document) for document in documents if document.get("type") == "Warning")
 
 
-def node_outages(kube: Kube) -> Iterator[Event]:
-    """Kubernetes files these as Normal events, so they are not among the warnings."""
-    documents = kube.items("events", fieldSelector="involvedObject.kind=Node,reason=NodeNotReady")
-    events = map(_event, islice(documents, _MAX_EVENTS))
-    return (each for each in events if (each.ref.kind, each.reason) == ("Node", "NodeNotReady"))
+def node_events(kube: Kube, only: str = "") -> Iterator[Event]:
+    """Kubernetes files a node's outages as Normal events, so they are not among the warnings."""
+    selector = "involvedObject.kind=Node" + (f",reason={only}" if only else "")
+    events = map(_event, islice(kube.items("events", fieldSelector=selector), _MAX_EVENTS))
+    return (each for each in events if each.ref.kind == "Node" and only in ("", each.reason))
 
 
 def _event(document: Json) -> Event:

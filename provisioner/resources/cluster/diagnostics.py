@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +11,9 @@ from provisioner import health
 from provisioner.engine.loop import Loop, Tracked
 from provisioner.engine.reader import Reader
 from provisioner.engine.workers import Lane
+from provisioner.engine.world import World
 from provisioner.errors import Failure, ProvisionError
+from provisioner.gke.transport import Json
 from provisioner.resources.cluster.tracking import cluster_of, tracked_clusters
 from provisioner.state.records import ClusterRecord, Key
 
@@ -39,9 +41,7 @@ class Diagnostics:
                 and one.key not in self._until
             ):
                 self._until[one.key] = loop.now() + _LONGEST_WAIT
-                # With `exact_name`, attempts share a name.
-                name = record.name + ("" if record.random_name else f"-attempt-{record.attempt}")
-                folder = self._artifacts / "diagnostics" / name
+                folder = bundle_folder(self._artifacts, record)
                 job = partial(self._write, folder, one, record, record.failure, loop.reader(one))
                 loop.workers.start(_BUNDLES, one.key, job, partial(loop.say, "notice", one.key))
             if self.saving(one.key):
@@ -62,16 +62,29 @@ class Diagnostics:
         has_nodes = record.ready_at or failure.error_class in ("bringup", "invalid", "unknown")
         ask = has_nodes and record.profile not in self._unchecked
         server = fresh.details.api_server if fresh and ask else None
-        try:
-            connect = self._loop.world.connect_kube
-            with connect(*server) if server else contextlib.nullcontext() as kube:
-                summary = health.write_bundle(
-                    folder,
-                    title=f"{record.name} in {record.location}",
-                    reason=failure.message,
-                    gke={name: part.json for name, part in parts.items() if part is not None},
-                    kube=kube,
-                )
-        except (OSError, ProvisionError) as error:
-            return f"its diagnostics could not be written: {error}"
-        return f"diagnostics are in {summary}"
+        gke = {name: part.json for name, part in parts.items() if part is not None}
+        return save_bundle(self._loop.world, folder, record, failure.message, gke, server)
+
+
+def bundle_folder(artifacts: Path, record: ClusterRecord) -> Path:
+    # With `exact_name`, attempts share a name.
+    suffix = "" if record.random_name else f"-attempt-{record.attempt}"
+    return artifacts / "diagnostics" / f"{record.name}{suffix}"
+
+
+def save_bundle(
+    world: World,
+    folder: Path,
+    record: ClusterRecord,
+    reason: str,
+    gke: Mapping[str, Json],
+    api_server: tuple[str, str | None] | None,
+) -> str:
+    """Write the bundle, and return the words that say where it is or why it is not."""
+    title = f"{record.name} in {record.location}"
+    try:
+        with world.connect_kube(*api_server) if api_server else contextlib.nullcontext() as kube:
+            summary = health.write_bundle(folder, title=title, reason=reason, gke=gke, kube=kube)
+    except (OSError, ProvisionError) as error:
+        return f"its diagnostics could not be written: {error}"
+    return f"diagnostics are in {summary}"

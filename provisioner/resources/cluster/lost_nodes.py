@@ -1,0 +1,71 @@
+"""After failed tests, says which nodes were lost under them, and saves what the cluster shows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from provisioner import health
+from provisioner.engine.deadlines import wait_for
+from provisioner.engine.world import World
+from provisioner.gke.resources import GkeCluster
+from provisioner.resources.cluster.diagnostics import bundle_folder, save_bundle
+from provisioner.resources.cluster.kind import read_own
+from provisioner.state.records import ClusterRecord, RunRecord
+
+T = TypeVar("T")
+
+# Every failed job waits for the look. Only one that has lost a node waits for a bundle.
+_LOOK_SECONDS, _BUNDLE_SECONDS = 5.0, health.BUNDLE_TIMEOUT + 2
+_MAX_NAMED = 3
+
+
+def report_lost_nodes(
+    world: World, run: RunRecord, since: float, artifacts: Path | None
+) -> list[str]:
+    """Warn of each cluster that has lost nodes, and return the warnings. A signal ends this."""
+    looks = {one: partial(_look, world, run, one, since) for one in run.clusters if one.wanted}
+    warnings, bundles = [], {}
+    for record, found in _results_within(world, _LOOK_SECONDS, looks).items():
+        if found:
+            cluster, warning = found
+            world.say("warning", warning, run.id)
+            warnings.append(warning)
+            if artifacts:
+                folder, gke = bundle_folder(artifacts, record), {"cluster": cluster.json}
+                save = partial(save_bundle, world, folder, record, warning, gke)
+                bundles[record] = partial(save, cluster.api_server)
+    for record, saved in _results_within(world, _BUNDLE_SECONDS, bundles).items():
+        world.say("warning", f"{record.context}: {saved}", run.id)
+    return warnings
+
+
+def _look(
+    world: World, run: RunRecord, record: ClusterRecord, since: float
+) -> tuple[GkeCluster, str] | None:
+    cluster = read_own(world, run, record)
+    if not (cluster and cluster.api_server):
+        return None
+    pools = health.expectation_of(cluster.json, zones=cluster.zones).pools or ()
+    with world.connect_kube(*cluster.api_server) as kube:
+        losses = health.lost_nodes(kube.within(_LOOK_SECONDS), pools, since)
+    if not losses:
+        return None
+    more = f"; and {len(losses) - _MAX_NAMED} more" if len(losses) > _MAX_NAMED else ""
+    named = "; ".join(losses[:_MAX_NAMED]) + more
+    return cluster, f"{record.context} lost a node while it was in use: {named}."
+
+
+def _results_within(
+    world: World, seconds: float, calls: Mapping[ClusterRecord, Callable[[], T]]
+) -> dict[ClusterRecord, T]:
+    """Make the calls side by side. One that fails or is late is left out, as a delete is due."""
+    until = world.runtime.now() + seconds
+    futures = {record: world.runtime.in_background(call) for record, call in calls.items()}
+    return {
+        record: future.result()
+        for record, future in futures.items()
+        if wait_for(world, future, until, after_signal=0) and not future.exception()
+    }
