@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from provisioner.errors import ErrorClass, Failure, ProvisionError
+from provisioner.errors import REPEATABLE, ErrorClass, Failure, ProvisionError
 from provisioner.gke.classification import advice
 from provisioner.state.lease import Lease
 from provisioner.state.records import ClusterRecord, ClusterState, NetworkPart, RunRecord, RunState
@@ -135,6 +135,8 @@ class Run:
     networks: tuple[NetworkResource, ...] = ()
     # The id of the spare that its clusters came from, if they did.
     spare: str | None = None
+    # Why some deletes will fail again, whoever sends them, until somebody removes the cause.
+    blocked_deletes: tuple[str, ...] = field(default=(), kw_only=True)
 
     @classmethod
     def of(cls, run: RunRecord, kubeconfig: Path | None = None) -> Run:
@@ -160,12 +162,22 @@ class Run:
             ),
             lease=run.lease,
             spare=run.spare.id if run.spare and run.served_by_spare else None,
+            blocked_deletes=tuple(_blocked_deletes(run)),
         )
 
     @property
     def env(self) -> dict[str, str]:
         """The variables that lead kubectl, and testers written for kubetest2, to the clusters."""
         return {**tester_env(self.clusters), "GKE_RUN_ID": self.id}
+
+
+def _blocked_deletes(run: RunRecord) -> Iterator[str]:
+    for record in (one for one in run.resources if one.doom and one.may_exist):
+        failure = record.delete_failure
+        if record.disowned:
+            yield f"{record.name}: It has lost its token, so only you can delete it."
+        elif failure and failure.error_class not in REPEATABLE:
+            yield f"{record.name}: {failure.message}"
 
 
 def _attempts(run: RunRecord) -> list[Attempt]:

@@ -55,7 +55,10 @@ def summary(run: Run | None, error: str | None, endpoint: str) -> str:
             parts.append(_block("text", causes))
     if run and (pending := still_to_delete(run)):
         names = ", ".join(f"`{one.name}`" for one in pending)
-        parts.append(f"Still to be deleted, by `provision down` or the janitor: {names}")
+        by = "once the causes below are removed"
+        by = by if run.blocked_deletes else "by `provision down` or the janitor"
+        parts.append(f"Still to be deleted, {by}: {names}")
+        parts += [_block("text", list(run.blocked_deletes))] if run.blocked_deletes else []
     if run and run.clusters:
         parts.append("To reach the clusters from a laptop, for as long as they exist:")
         parts.append(_block("sh", _laptop_commands(run, endpoint)))

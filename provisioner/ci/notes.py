@@ -19,6 +19,9 @@ def remaining_notes(workspace: Workspace, run: Run | None, *, kept: bool) -> lis
     if pending := still_to_delete(run):
         after = " when you are done with the run" if run.clusters else ""
         finish = f"The janitor finishes this, or{after}:\n  {down}"
+        if run.blocked_deletes:
+            causes = "".join(f"\n  {cause}" for cause in run.blocked_deletes)
+            finish = f"These need you first:{causes}\nThen{after}:\n  {down}"
         notes.append(f"warning: not deleted yet: {_names(pending)}. {finish}")
     elif run.deleting and not run.clusters:
         accepted = f"GKE has accepted the deletes of {_names(run.deleting)}"

@@ -185,6 +185,11 @@ class Loop:
         if error and persistent and error.error_class != "busy":
             self.warn_once(f"{one.record.name}: {error.message}")
 
+    def try_again(self, key: Key) -> None:
+        """Forget that a resource's delete was refused, since the cause may have gone."""
+        if (one := self.tracked[key]).calls.errors or one.calls.given_up:
+            self.tracked[key] = replace(one, calls=CallState())
+
     def say(self, kind: EventKind, key: Key, message: str) -> None:
         one = self.tracked[key]
         where = one.ledger.run.id, one.record.profile, one.record.location, one.record.name
