@@ -7,13 +7,15 @@ import math
 
 from provisioner.engine.deadlines import call_by
 from provisioner.engine.world import World
-from provisioner.errors import MAX_TRIES, ProvisionError
+from provisioner.errors import ProvisionError
 
 # A command that can do without Google's time waits no longer than this for it.
 _SHORT_WAIT = 2.0
 
 
-def set_clock(world: World, poll: float, until: float = math.inf, tries: int = MAX_TRIES) -> float:
+def set_clock(
+    world: World, poll: float, until: float = math.inf, retry_until: float = math.inf
+) -> float:
     """Return the step, to add to the times that the caller took before. Raise if Google is silent.
 
     Call it while no other thread keeps a deadline, except in `wait_for`.
@@ -21,7 +23,7 @@ def set_clock(world: World, poll: float, until: float = math.inf, tries: int = M
 
     def ask() -> None:
         gke = world.gke(poll)
-        gke.retry(gke.ask_time, tries, until)
+        gke.retry(gke.ask_time, until=min(until, retry_until))
 
     if not world.runtime.clock.has_reply:
         call_by(world, until, "GKE", ask)
@@ -31,5 +33,5 @@ def set_clock(world: World, poll: float, until: float = math.inf, tries: int = M
 def try_to_set_clock(world: World) -> float:
     """Like `set_clock`, for a command that must go on if Google is silent."""
     with contextlib.suppress(ProvisionError):
-        return set_clock(world, _SHORT_WAIT, world.runtime.now() + _SHORT_WAIT, tries=1)
+        return set_clock(world, _SHORT_WAIT, world.runtime.now() + _SHORT_WAIT, retry_until=0)
     return 0.0

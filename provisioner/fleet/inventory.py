@@ -61,7 +61,7 @@ def take_inventory(world: World, project: str, timeout: float) -> Inventory:
     except CallError as error:
         message = f"Cannot list the clusters of {project}: {with_advice(error.failure)}"
         raise ProvisionError(message, error.error_class) from None
-    now = world.runtime.now()
+    now = world.runtime.clock.google_now()
     clusters = [describe(cluster, now) for cluster in listing.clusters]
     clusters.sort(key=lambda one: (not one.ours, -(one.age or 0), one.name))
     return Inventory(project, clusters, listing.missing_zones)

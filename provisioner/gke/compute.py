@@ -62,8 +62,6 @@ class Compute:
         return ComputeListing(tuple(items), tuple(sorted(missing)))
 
     def _pages(self, collection: str, query: dict[str, str]) -> Iterator[Json]:
-        if "/aggregated/" in collection:
-            query["returnPartialSuccess"] = "true"
         tokens = set()
         while True:
             path = f"{collection}?{urlencode(query)}" if query else collection

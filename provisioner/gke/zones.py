@@ -32,7 +32,7 @@ def usable_zones(
 
 def _zones_offering(read: ReadPages, kind: str, name: str) -> set[str]:
     """Empty means unknown: the list is partial, or lacks the name, as it does a custom type's."""
-    query = urlencode({"filter": f"name = {name}", "returnPartialSuccess": "true"})
+    query = urlencode({"filter": f"name = {name}"})
     zones = set()
     for page in read(f"aggregated/{kind}?{query}"):
         for scope, found in page.get("items", {}).items():

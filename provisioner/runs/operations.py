@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,6 +11,8 @@ from pathlib import Path
 
 from provisioner.engine.deadlines import NoAnswerError, call_by
 from provisioner.engine.deleter import SHORTEST_TIMEOUT
+from provisioner.engine.google_time import set_clock, try_to_set_clock
+from provisioner.engine.world import World
 from provisioner.errors import ProvisionError, UsageError
 from provisioner.gke.transport import Json
 from provisioner.policy.deletes import WaitUntil
@@ -21,7 +24,10 @@ from provisioner.runs.owner import current_owner
 from provisioner.runs.waiting import run_and_wait
 from provisioner.runs.workspace import Workspace, named_run
 from provisioner.spec import Spec
+from provisioner.state.ledger import Ledger, open_ledgers
 from provisioner.state.local import LocalStore
+from provisioner.state.spares import list_slots
+from provisioner.state.store import StoreError
 from provisioner.workflows import down, extend, janitor, preview, release
 from provisioner.workflows.spares.hand_off import down_with_claims
 
@@ -80,7 +86,8 @@ def down_runs(
             artifacts=workspace.artifacts,
             until=until,
         )
-        cleanup = down_with_claims(world, ledgers, take_down, began + timeout)
+        step = try_to_set_clock(world) if any(_is_open(world, one) for one in ledgers) else 0
+        cleanup = down_with_claims(world, ledgers, take_down, began + step + timeout)
         if foreign and not (cleanup.clusters or cleanup.networks):
             raise UsageError("\n".join(foreign))
         cleanup = release.release_after_down(world, ledgers, cleanup)
@@ -105,8 +112,37 @@ def sweep(
     if isinstance(world.store, LocalStore) and not os.path.isdir(world.store.location):
         world.say("warning", f"There is no state in {world.store.location}. Is --state right?")
     until: WaitUntil = "gone" if wait else "now"
-    work = partial(janitor.sweep, world, scan=scan, dry_run=dry_run, poll=poll)
-    return run_and_wait(workspace, partial(work, until=until, timeout=timeout))
+
+    def work() -> Cleanup:
+        began = world.runtime.now()
+        limits = SearchLimits.of(poll, began, began + max(timeout, SHORTEST_TIMEOUT), until)
+        try:
+            if scan or _may_have_open_runs(world):
+                began += set_clock(world, limits.poll, limits.deadline, limits.retry_until)
+        except ProvisionError as error:
+            return Cleanup(problems=(f"Cannot tell what has expired. {error}",))
+        left = timeout - (world.runtime.now() - began)
+        return janitor.sweep(
+            world, scan=scan, dry_run=dry_run, until=until, timeout=left, poll=poll
+        )
+
+    return run_and_wait(workspace, work)
+
+
+def _may_have_open_runs(world: World) -> bool:
+    """A folder that has none is swept with no credentials and no network."""
+    if not isinstance(world.store, LocalStore):
+        return True
+    try:
+        ledgers = (one for one in open_ledgers(world.store) if isinstance(one, Ledger))
+        return bool(list_slots(world.store)) or any(_is_open(world, one) for one in ledgers)
+    except StoreError:
+        return False
+
+
+def _is_open(world: World, ledger: Ledger) -> bool:
+    """Whether the run is at this endpoint, and would be unfinished but for its expiry."""
+    return ledger.run.endpoint == world.endpoint and not ledger.run.finished(-math.inf)
 
 
 def extend_runs(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 
+from provisioner.engine.google_time import try_to_set_clock
 from provisioner.errors import UsageError
 from provisioner.results import Run
 from provisioner.runs.find_runs import select, usable
@@ -26,8 +27,10 @@ class ReusedRun:
         self._hidden.close()
 
     def _find(self) -> Run:
-        workspace, now = self.workspace, self.workspace.runtime.now()
+        workspace = self.workspace
         selection = select(workspace, self._run_id)
+        try_to_set_clock(workspace.world)
+        now = workspace.runtime.now()
         record = selection.ledgers[0].run if selection.ledgers else None
         if record and (record.state != "ready" or record.expired(now)):
             state = "past its TTL" if record.state == "ready" else record.state

@@ -10,8 +10,8 @@ from urllib.parse import parse_qsl, unquote
 
 from googleapiclient.discovery_cache import get_static_doc
 
-# gcloud sends this, and Compute's document recommends it without declaring it.
-UNDECLARED_PARAMETERS = {"returnPartialSuccess", "$alt"}
+# Google's own clients send this, although no document declares it.
+UNDECLARED_PARAMETERS = {"$alt"}
 TYPES = {
     "object": dict,
     "array": list,

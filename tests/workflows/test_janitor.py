@@ -170,5 +170,5 @@ def test_finished_runs_are_retired_and_never_read_again(sim):
     janitor.step = steps.append
     assert janitor.wait().ok
     # One name of a retired ledger shows that this is a store, and not a mistyped place.
-    assert steps == ["before list spares/", "before list runs/", "before list finished/"]
+    assert steps[1:] == ["before list spares/", "before list runs/", "before list finished/"]
     assert sim.ledger("expired").clusters[0].gone
