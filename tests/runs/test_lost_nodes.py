@@ -83,9 +83,8 @@ def seconds_to_delete(*, failed, signal_after=None):
 
 
 def test_the_look_delays_the_delete_by_five_seconds_at_most():
-    assert seconds_to_delete(failed=True) - seconds_to_delete(failed=False) == pytest.approx(
-        5, abs=0.5
-    )
+    assert 5 <= seconds_to_delete(failed=True) < 5.5
+    assert seconds_to_delete(failed=False) < 1.5
 
 
 def test_a_signal_ends_the_look_at_once():
