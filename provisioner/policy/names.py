@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import hashlib
 
+from provisioner.spec.values.names import SUFFIX_LENGTH, name_stem
 from provisioner.state.records import NetworkPart, RunRecord
 
 PART_PREFIX = "provision-"
-_MAX_NAME = 39
-_SUFFIX = 6
 _ENDING = 8
 _PART_SUFFIX = 12
 
@@ -28,10 +27,7 @@ def ending_of(token: str) -> str:
 
 
 def unique_name(context: str, token: str) -> str:
-    """Return the context with a suffix. A long one loses its middle, to keep its index."""
-    room = _MAX_NAME - _SUFFIX - 1
-    stem = context if len(context) <= room else context[: room - 4] + context[-4:]
-    return f"{stem}-{token[:_SUFFIX]}"
+    return f"{name_stem(context)}-{token[:SUFFIX_LENGTH]}"
 
 
 def network_part_name(part: NetworkPart, token: str) -> str:
@@ -44,7 +40,7 @@ def node_tag(token: str) -> str:
 
 
 def context_of(name: str, token: str) -> str:
-    return name.removesuffix(f"-{token[:_SUFFIX]}")
+    return name.removesuffix(f"-{token[:SUFFIX_LENGTH]}")
 
 
 def _ending(run: RunRecord) -> str:

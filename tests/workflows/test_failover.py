@@ -192,6 +192,13 @@ def test_names_are_unique_valid_and_keep_their_index(sim):
     assert names[10][:-7].endswith("x-10")
 
 
+def test_a_long_name_keeps_its_builds_id_as_the_notice_says(sim):
+    long = spec(name="rox-ci-qa-e2e-1873456789012345678")
+    (record,) = sim.up(long).wait().clusters
+    assert record.name[:-7] == "rox-ci-qa-e--1873456789012345678"
+    assert f"is called {record.name[:-7]}-XXXXXX." in long.notices[0]
+
+
 def test_a_cluster_deleted_from_outside_fails_the_run(sim):
     sim.cloud.stockout(A, slow=True, name_prefix="slow", compute_shows=False)
     up = sim.up(spec({"name": "slow"}, {"name": "quick"}))

@@ -40,7 +40,7 @@ def _per_node(cluster: Cluster, pool: Pool) -> Iterator[tuple[str, int]]:
         if metric in REGIONAL_METRICS:
             yield metric, count
         yield "GPUS_ALL_REGIONS", count
-    if disks := disk_metric(config.get("diskType") or "pd-balanced"):
+    if disks := disk_metric(pool.disk_type):
         yield disks, int(config.get("diskSizeGb") or 100)
     if not (cluster.private_nodes or pool.body.get("networkConfig", {}).get("enablePrivateNodes")):
         yield "IN_USE_ADDRESSES", 1

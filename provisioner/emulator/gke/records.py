@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import zlib
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -40,6 +41,13 @@ class Pool:
     @property
     def node_cpus(self) -> int:
         return cpus_of(self.machine_type)
+
+    @property
+    def disk_type(self) -> str:
+        """By default it is Hyperdisk from the fourth generation on, as in GKE's autoscaler."""
+        new = re.match(r"[a-z][4-9]|a3-ultra|ct6|tpu|.*-metal", self.machine_type)
+        usual = "hyperdisk-balanced" if new else "pd-balanced"
+        return str(self.body.get("config", {}).get("diskType") or usual)
 
 
 @dataclass(frozen=True)

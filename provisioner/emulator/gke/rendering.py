@@ -109,7 +109,7 @@ def _access(cluster: Cluster, address: Address) -> Json:
 
 
 def _pool_json(cluster: Cluster, pool: Pool, show_groups: bool) -> Json:
-    defaults = {"diskSizeGb": 100, "diskType": "pd-balanced", "imageType": "COS_CONTAINERD"}
+    defaults = {"diskSizeGb": 100, "diskType": pool.disk_type, "imageType": "COS_CONTAINERD"}
     document = {
         **pool.body,
         "config": {**defaults, **pool.body.get("config", {}), "machineType": pool.machine_type},

@@ -100,6 +100,8 @@ def test_a_job_with_another_list_claims_and_orders_by_the_stocks_list(sim, stock
     [
         ({"machine_type": "n2-standard-8"}, "differs from app in machine_type"),
         ({"count": 2, "spot": True}, "differs from app in count, spot"),
+        ({"scopes": [], "tags": []}, "differs from app in scopes"),
+        ({"authorized_networks": []}, "differs from app in authorized_networks"),
         ({"project": "other"}, "differs from app in project"),
         ({"location": "us-west1-a", "retry_locations": []}, "differs from app in location"),
         ({"ttl": "11h"}, "has spares that last 10h, which is no longer than this spec's ttl"),
@@ -121,6 +123,21 @@ def test_some_specs_never_look_and_cannot_be_stocked(sim, stock, keys):
     assert [call for call in calls if "spares/" in call] == []
     with pytest.raises(UsageError, match=f"`{next(iter(keys), 'spares: false')}` never uses"):
         fill(sim, wanted, 1).wait()
+
+
+def test_a_pool_without_tags_gets_no_spare_whose_pool_inherited_some(sim):
+    fill(sim, job(tags=["ssh"], node_pools=[{"name": "a"}]), 1).wait()
+    closed = job(tags=["ssh"], node_pools=[{"name": "a", "tags": []}])
+    assert "differs from app in node_pools" in why_none(sim.up(closed))
+
+
+def test_an_empty_list_that_changes_no_request_still_gets_a_spare(sim, stock):
+    assert sim.up(job(tags=[])).wait().served_by_spare
+
+
+def test_a_fixed_range_in_a_deprecated_field_cannot_be_stocked(sim):
+    with pytest.raises(UsageError, match=r"`pod_range: 10\.0\.0\.0/16` never uses"):
+        fill(sim, job(cluster={"clusterIpv4Cidr": "10.0.0.0/16"}), 1).wait()
 
 
 def test_with_no_stock_a_job_lists_once(sim):
