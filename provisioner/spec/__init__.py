@@ -2,13 +2,13 @@
 
 from provisioner.spec.boskos import Boskos
 from provisioner.spec.commands import Command, Readiness
-from provisioner.spec.profile import Fallback, Place, Profile, expand_places
+from provisioner.spec.profile import Place, Profile, expand_places
 from provisioner.spec.request.body import cluster_body
-from provisioner.spec.request.versions import Release, choose_release, resolve_version
+from provisioner.spec.request.versions import Release, choose_release
 from provisioner.spec.root import Spec, Timing, load_spec
 from provisioner.spec.schema import json_schema
 from provisioner.spec.settings.cluster import Settings
-from provisioner.spec.settings.firewall import CONTROL_PLANE, FirewallRule
+from provisioner.spec.settings.firewall import CONTROL_PLANE
 from provisioner.spec.settings.nodes import NodePool
 from provisioner.spec.starter import starter_spec
 from provisioner.spec.values.locations import is_zone, known_zones, region_of
@@ -18,9 +18,7 @@ __all__ = [
     "CONTROL_PLANE",
     "Boskos",
     "Command",
-    "Fallback",
     "Finding",
-    "FirewallRule",
     "NodePool",
     "Place",
     "Profile",
@@ -38,6 +36,5 @@ __all__ = [
     "lint",
     "load_spec",
     "region_of",
-    "resolve_version",
     "starter_spec",
 ]

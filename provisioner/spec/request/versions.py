@@ -61,11 +61,6 @@ def choose_release(settings: Settings, server_config: Mapping[str, Any]) -> Rele
     raise _not_on_offer(wanted, _USUAL_CHANNELS, offers)
 
 
-def resolve_version(settings: Settings, server_config: Mapping[str, Any]) -> str | None:
-    """Return only the version that `choose_release` chooses."""
-    return choose_release(settings, server_config).version
-
-
 def _best_match(wanted: str, offered: Iterable[str]) -> str | None:
     prefix = version_numbers(wanted)
     matches = (version for version in offered if version_numbers(version)[: len(prefix)] == prefix)

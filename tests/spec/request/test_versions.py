@@ -4,7 +4,7 @@ import pytest
 
 from provisioner.errors import Failure, ProvisionError
 from provisioner.gke.classification.remedies import advice
-from provisioner.spec import Release, Settings, choose_release, resolve_version
+from provisioner.spec import Release, Settings, choose_release
 from tests.spec.writing import request
 
 CONFIG = {
@@ -38,7 +38,7 @@ CONFIG = {
     ],
 )
 def test_the_newest_match_by_number_is_chosen_within_the_channel(keys, version):
-    assert resolve_version(Settings(**keys), CONFIG) == version
+    assert choose_release(Settings(**keys), CONFIG).version == version
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_the_newest_match_by_number_is_chosen_within_the_channel(keys, version):
 )
 def test_a_version_not_on_offer_is_an_unsupported_location(version, channel, offer):
     with pytest.raises(ProvisionError) as caught:
-        resolve_version(Settings(version=version, release_channel=channel), CONFIG)
+        choose_release(Settings(version=version, release_channel=channel), CONFIG)
     assert caught.value.error_class == "unsupported_location"
     assert str(caught.value) == f"version {version} is not on offer here: {offer}"
 
