@@ -26,7 +26,7 @@ class Step:
 def step(name: str, began: float, error: Exception | None) -> Step:
     """Return a step that ends now."""
     error_class = error.error_class if isinstance(error, ProvisionError) else None
-    return Step(name, time.time() - began, str(error) if error else None, error_class)
+    return Step(name, time.monotonic() - began, str(error) if error else None, error_class)
 
 
 def junit(old: bytes, suite: str, steps: Sequence[Step], attempts: Sequence[Attempt]) -> bytes:

@@ -33,7 +33,7 @@ class Reporter:
 
     def bring_up(self, session: Session, *, export: bool) -> Run:
         """Run the session's Up as a step."""
-        began, failure = time.time(), None
+        began, failure = time.monotonic(), None
         try:
             return session.up()
         except Exception as error:
@@ -50,7 +50,7 @@ class Reporter:
 
         `then` runs after the close, and its failure fails the same step.
         """
-        began, failure = time.time(), None
+        began, failure = time.monotonic(), None
         try:
             session.close(failed=failed)
             then()

@@ -59,7 +59,7 @@ def down(
     from provisioner.runs.find_runs import has_live_run
     from provisioner.runs.operations import down_runs
 
-    began, failure = time.time(), None
+    began, failure = time.monotonic(), None
     with Job(output, settings, "provision") as job:
         try:
             found = down_runs(

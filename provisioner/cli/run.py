@@ -80,12 +80,12 @@ def _test_and_close(job: Job, session: Session, ready: Run, command: tuple[str, 
     from provisioner.ci.documents import run_document
     from provisioner.ci.junit import Step
 
-    output, cancellation, began = job.output, job.workspace.cancellation, time.time()
+    output, cancellation, began = job.output, job.workspace.cancellation, time.monotonic()
     child, status = job.start(command, job.environment_for(ready))
     if child:
         child.wait(cancellation, job.lease_lost)
         status = child.status
-    tested, closed = time.time() - began, True
+    tested, closed = time.monotonic() - began, True
     # A command that is told to stop may tidy up and exit with 0, which is no pass.
     stopped = output.signal is not None or session.lost.done()
     try:

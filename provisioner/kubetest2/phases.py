@@ -162,7 +162,7 @@ class _Phases:
 
     def _run(self, name: str, command: Sequence[str], run: Run, env: dict[str, str]) -> bool:
         """Run one command as a step, and say whether it passed."""
-        job, began = self._job, time.time()
+        job, began = self._job, time.monotonic()
         if not command or job.workspace.cancellation.requested or job.lease_lost():
             return True
         self.child, status = job.start(command, env)
@@ -173,13 +173,13 @@ class _Phases:
         ending = "was stopped" if stopped else f"exited with {status}"
         problem = f"The command {ending}." if stopped or status else None
         if name != "Test" or not self._flags.skip_test_junit_report:
-            job.reporter.add_step(Step(name, time.time() - began, problem), run)
+            job.reporter.add_step(Step(name, time.monotonic() - began, problem), run)
         if problem:
             job.output.fail(ProvisionError(f"{name}: {problem}"))
         return problem is None
 
     def _down(self, earlier: EarlierRuns) -> None:
-        output, began, failure = self._job.output, time.time(), None
+        output, began, failure = self._job.output, time.monotonic(), None
         deleted: list[str] = []
         for warning in earlier.warnings if earlier.meant else [_NO_UP, *earlier.warnings]:
             output.warn(warning)

@@ -213,6 +213,8 @@ class _Finder:
         except UsageError as error:
             self._problems += [str(error)] if due else []
             return
+        if not self._world.runtime.clock.is_set and not run.finished(-math.inf):
+            return  # The store had no open run when the sweep began, so Google's time is unknown.
         self._recorded_tokens.update(record.token for record in live)
         ledger = Ledger(None, run) if self._dry_run else ledger
         if due:

@@ -1,6 +1,7 @@
 """The transport against a loopback server that is slow, crowded or strict about tokens."""
 
 import contextlib
+import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -97,6 +98,7 @@ def test_a_local_endpoint_is_never_proxied(server, call, monkeypatch):
     server.answer = lambda to: (paths.append(to.path), to.wfile.write(OK))
     GoogleTransport(Identity(server.url), Runtime().clock).send(*call, None, 5)
     assert paths[0].startswith("/")
+    assert os.environ["no_proxy"] == "example.invalid"
 
 
 def test_a_call_is_sent_when_no_thread_can_start(server, script, monkeypatch):
@@ -161,3 +163,25 @@ def test_a_rejected_token_is_renewed_once(server, script, call):
     transport.send(*call, None, 5)
     script.write_text("echo needless")
     assert (identity.renew("bad"), server.tokens) == ("good", ["bad", "bad", "good"])
+
+
+DATE, DATED = 1_700_000_000, "Tue, 14 Nov 2023 22:13:20 GMT"
+
+
+@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.parametrize(("status", "body"), [(200, "{}"), (200, "<p>"), (401, "{}"), (503, "")])
+def test_every_reply_tells_the_time(server, call, status, body):
+    head = f"HTTP/1.1 {status} X\r\nDate: {DATED}\r\nContent-Length: {len(body)}\r\n\r\n"
+    server.answer, clock = lambda to: to.wfile.write((head + body).encode()), Runtime().clock
+    with contextlib.suppress(ErrorReply, NoReply):
+        GoogleTransport(Identity(server.url), clock).send(*call, None, 5)
+    assert clock.google_now() == pytest.approx(DATE, abs=60)
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_a_date_to_retry_after_is_by_googles_clock(server, call):
+    head = f"HTTP/1.1 429 X\r\nDate: {DATED}\r\nRetry-After: {DATED.replace(':13:', ':18:')}\r\n"
+    server.answer = lambda to: to.wfile.write(f"{head}Content-Length: 0\r\n\r\n".encode())
+    with pytest.raises(ErrorReply) as caught:
+        GoogleTransport(Identity(server.url), Runtime().clock).send(*call, None, 5)
+    assert caught.value.retry_after == pytest.approx(300, abs=60)

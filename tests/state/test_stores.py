@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from provisioner.clock import Clock
 from provisioner.errors import UsageError
 from provisioner.runtime import Runtime
 from provisioner.state.bucket import Contended
@@ -183,3 +184,21 @@ def test_a_wrong_bucket_is_named(open_bucket):
         put(open_bucket("gs://typo"), NAME, b"{}")
     with pytest.raises(UsageError, match="expected gs://BUCKET"):
         open_bucket("gs://")
+
+
+def test_the_bucket_itself_is_never_read_since_our_role_forbids_it(open_bucket, cloud):
+    store, before = open_bucket(), set(threading.enumerate())
+    assert store.read(NAME) is None
+    store.update(NAME, lambda old: b"{}")
+    assert store.names("runs") == ["a.json"]
+    # The client would make that call on a thread of its own.
+    for thread in set(threading.enumerate()) - before:
+        if "emulator" not in thread.name:
+            thread.join(5)
+    assert {one.call.rpartition(".")[0] for one in cloud.requests} == {"storage.objects"}
+
+
+def test_a_buckets_replies_tell_the_time(cloud, runtime):
+    clock = Clock(runtime.now() + 7 * 3600)
+    GcsObjects("gs://state", pytest.fail, clock).get(NAME)
+    assert clock.google_now() == pytest.approx(runtime.now(), abs=60)
