@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from provisioner.gke.credentials import Identity
 from provisioner.gke.resources import Address, GkeCluster
 
 _SECTIONS = ("clusters", "users", "contexts")
+_ENTRY_NAME = re.compile(r"provision_([a-z0-9][a-z0-9.:-]*)_([a-z0-9-]+)_([a-z0-9-]+)")
 _LOCK_SECONDS = 3
 # A context of the user's own has this after its name while one of ours has that name.
 _SET_ASIDE = ".before-provision"
@@ -36,17 +39,37 @@ def read_kubeconfig(path: Path) -> dict[str, Any]:
     return document
 
 
-def write_kubeconfig(path: Path, clusters: Mapping[str, GkeCluster], identity: Identity) -> None:
-    """Add `clusters`, by context name, to the file. The first becomes the current context."""
+def our_contexts(path: Path) -> dict[str, Address]:
+    """Return the cluster of each context that some run has written."""
+    return _our_contexts(read_kubeconfig(path))
+
+
+def context_of(ours: Mapping[str, Address], wanted: str, at: Address) -> str | None:
+    """Return the name that a cluster has among `our_contexts`, if it is there."""
+    return next((one for one in ours if (_unnumbered(one), ours[one]) == (wanted, at)), None)
+
+
+def write_kubeconfig(
+    path: Path, clusters: Mapping[str, GkeCluster], identity: Identity
+) -> dict[str, str]:
+    """Add `clusters` by context name, and return the name that each has got.
+
+    That is NAME.2, or the next that is free, where another cluster of ours has NAME.
+    The first becomes the current context.
+    """
+    given = {}
     with _editing(path) as document:
-        for context, cluster in clusters.items():
+        for wanted, cluster in clusters.items():
             if cluster.api_server is None:
                 raise ProvisionError(f"GKE gives no endpoint for {cluster.address.name}.")
             url, authority = cluster.api_server
             trust = {"certificate-authority-data": authority} if authority else {}
-            name = _entry_name(cluster.address)
+            name, ours = _entry_name(cluster.address), _our_contexts(document)
+            numbered = chain([wanted], (f"{wanted}.{number}" for number in count(2)))
+            free = next(one for one in numbered if one not in ours)
+            context = given[wanted] = context_of(ours, wanted, cluster.address) or free
             for old in document.get("contexts") or ():
-                if old["name"] == context and not _is_ours(old):
+                if old["name"] == context and context not in ours:
                     old["name"] += _SET_ASIDE
             entries = (
                 {"name": name, "cluster": {"server": url, **trust}},
@@ -55,7 +78,8 @@ def write_kubeconfig(path: Path, clusters: Mapping[str, GkeCluster], identity: I
             )
             for section, entry in zip(_SECTIONS, entries, strict=True):
                 document[section] = [*_without(document, section, [entry["name"]]), entry]
-        document["current-context"] = next(iter(clusters), "")
+        document["current-context"] = next(iter(given.values()), "")
+    return given
 
 
 def remove_contexts(
@@ -75,9 +99,11 @@ def remove_contexts(
         document["clusters"] = _without(document, "clusters", names)
         in_use = [_target(entry, "user") for entry in document["contexts"]]
         document["users"] = _without(document, "users", [n for n in names if n not in in_use])
-        if document.get("current-context") in removed:
-            # Choosing another context would aim the next kubectl command at an unrelated cluster.
-            document["current-context"] = ""
+        if (current := document.get("current-context")) in removed:
+            # Only the run that had the name first becomes current again. Any other context would
+            # aim the next kubectl command at an unrelated cluster.
+            first = _unnumbered(current)
+            document["current-context"] = first if first in _our_contexts(document) else ""
     if delete_if_empty and not document["contexts"]:
         with suppress(OSError):
             path.unlink()
@@ -107,8 +133,14 @@ def _entry_name(address: Address) -> str:
     return "_".join(("provision", *address))
 
 
-def _is_ours(context: dict[str, Any]) -> bool:
-    return str(_target(context, "cluster")).startswith("provision_")
+def _our_contexts(document: dict[str, Any]) -> dict[str, Address]:
+    contexts = document.get("contexts") or ()
+    found = {one["name"]: _ENTRY_NAME.fullmatch(str(_target(one, "cluster"))) for one in contexts}
+    return {context: Address(*match.groups()) for context, match in found.items() if match}
+
+
+def _unnumbered(context: object) -> str:
+    return str(context).partition(".")[0]
 
 
 def _without(document: dict[str, Any], section: str, names: Sequence[object]) -> list[Any]:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from provisioner.engine.deadlines import WRITES_END, wait_for
 from provisioner.engine.world import World
 from provisioner.errors import ProvisionError
-from provisioner.gke.kubeconfig import remove_contexts, write_kubeconfig
+from provisioner.gke.kubeconfig import context_of, our_contexts, remove_contexts
 from provisioner.gke.resources import Address, GkeCluster
+from provisioner.resources.cluster.contexts import add_contexts
 from provisioner.resources.cluster.kind import address, read_own
-from provisioner.results import Cleanup
+from provisioner.results import Cleanup, Run
 from provisioner.runs.workspace import Workspace
 from provisioner.state.records import RunRecord
 
@@ -31,7 +34,19 @@ def refresh_kubeconfig(world: World, run: RunRecord, path: Path) -> None:
             raise ProvisionError(f"{record.name} is gone, or is no longer this run's.", "not_found")
     if not contexts:
         raise ProvisionError(f"No cluster of run {run.id} has an endpoint.")
-    write_kubeconfig(path, contexts, world.identity)
+    add_contexts(world, run, path, contexts)
+
+
+def run_in(path: Path | None, record: RunRecord) -> Run:
+    """Return the run with its contexts as a kubeconfig names them, which may be shared."""
+    run, ours = Run.of(record, path), {}
+    with contextlib.suppress(ProvisionError):
+        ours = our_contexts(path) if path else {}
+    clusters = []
+    for one in run.clusters:
+        context = context_of(ours, one.context, Address(one.project, one.location, one.name))
+        clusters.append(replace(one, context=context or one.context))
+    return replace(run, clusters=tuple(clusters))
 
 
 def forget_clusters(

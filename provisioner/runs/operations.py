@@ -19,7 +19,7 @@ from provisioner.policy.deletes import WaitUntil
 from provisioner.resources.cluster.by_label import SearchLimits
 from provisioner.results import Cleanup, Run
 from provisioner.runs.find_runs import refuse_to_guess, select, usable
-from provisioner.runs.kubeconfigs import forget_clusters, refresh_kubeconfig
+from provisioner.runs.kubeconfigs import forget_clusters, refresh_kubeconfig, run_in
 from provisioner.runs.owner import current_owner
 from provisioner.runs.waiting import run_and_wait
 from provisioner.runs.workspace import Workspace, named_run
@@ -177,7 +177,7 @@ def reachable_runs(
             path = workspace.kubeconfig(record.id)
         if rewrite or not path.exists():
             refresh_kubeconfig(workspace.world, record, path)
-        runs.append(Run.of(record, path))
+        runs.append(run_in(path, record))
     for problem in selection.problems:
         workspace.world.say("warning", problem)
     return runs

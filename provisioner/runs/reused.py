@@ -8,7 +8,7 @@ from provisioner.engine.google_time import try_to_set_clock
 from provisioner.errors import UsageError
 from provisioner.results import Run
 from provisioner.runs.find_runs import select, usable
-from provisioner.runs.kubeconfigs import refresh_kubeconfig
+from provisioner.runs.kubeconfigs import refresh_kubeconfig, run_in
 from provisioner.runs.waiting import run_and_wait
 from provisioner.runs.workspace import Workspace
 
@@ -42,4 +42,4 @@ class ReusedRun:
         path = workspace.kubeconfig(record.id)
         refresh_kubeconfig(workspace.world, record, path)
         workspace.world.say("ready", f"reusing run {record.id}", record.id)
-        return Run.of(record, path)
+        return run_in(path, record)

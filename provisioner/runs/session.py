@@ -22,7 +22,7 @@ from provisioner.gke.kubeconfig import read_kubeconfig
 from provisioner.resources.cluster.lost_nodes import report_lost_nodes
 from provisioner.results import Cleanup, CleanupError, ExhaustedError, Run, UpError, up_error
 from provisioner.runs import kept, pointers
-from provisioner.runs.kubeconfigs import forget_clusters
+from provisioner.runs.kubeconfigs import forget_clusters, run_in
 from provisioner.runs.waiting import await_result, interrupted
 from provisioner.runs.workspace import StrPath, Workspace, named_run
 from provisioner.spec import Spec, lint, load_spec
@@ -112,7 +112,7 @@ class Session:
     def run(self) -> Run | None:
         """The run as it stands now, once it has a ledger."""
         kubeconfig = self._options.kubeconfig if self._was_ready else None
-        return Run.of(record, kubeconfig) if (record := self.record) else None
+        return run_in(kubeconfig, record) if (record := self.record) else None
 
     def up(self) -> Run:
         """Return once the clusters are ready and, unless that goes on behind, cleanup is done."""
@@ -176,7 +176,7 @@ class Session:
     def _on_ready(self, record: RunRecord) -> None:
         self._ready_at, self._was_ready = self._world.runtime.now(), True
         self._spares.up_ended(record)
-        run = Run.of(record, self._options.kubeconfig)
+        run = run_in(self._options.kubeconfig, record)
         where = ", ".join(f"{cluster.context} in {cluster.location}" for cluster in run.clusters)
         took = format_duration(self._world.runtime.now() - (self._resumed_at or run.started_at))
         self._world.say("ready", f"ready after {took}: {where}", run.id)

@@ -11,9 +11,9 @@ from provisioner.engine.loop import Loop, Tracked
 from provisioner.engine.poller import READS, Poller
 from provisioner.engine.workers import Lane
 from provisioner.errors import Failure, ProvisionError
-from provisioner.gke.kubeconfig import write_kubeconfig
 from provisioner.gke.resources import GkeCluster
 from provisioner.policy.up import HandedOver
+from provisioner.resources.cluster.contexts import add_contexts
 from provisioner.resources.cluster.relabel import relabel
 from provisioner.resources.cluster.tracking import cluster_of
 from provisioner.state.records import ClusterRecord, Key, RunRecord
@@ -67,7 +67,7 @@ class HandOver:
         world = self._loop.world
         try:
             if self._kubeconfig:
-                write_kubeconfig(self._kubeconfig, clusters, world.identity)
+                add_contexts(world, run, self._kubeconfig, clusters)
         except ProvisionError as error:
             return Failure(error.error_class, str(error))
         try:
