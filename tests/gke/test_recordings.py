@@ -63,6 +63,8 @@ class RecordedGke:
             return self._recorded("gke-serverconfig-2026-10")["body"]
         if path.endswith("/clusters"):
             return {"clusters": [*self._recorded("gke-clusters-list")["body"]["clusters"], *own]}
+        if path.endswith("/operations"):
+            return {}
         if "/operations/" in path:
             return self._operation(path.rpartition("/")[2], "DONE")
         # Each recording begins with a 404.
