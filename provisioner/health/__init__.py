@@ -1,7 +1,7 @@
 """Readiness, verification and diagnostics, through the Kubernetes API."""
 
 from provisioner.health.await_value import EventuallyError, eventually
-from provisioner.health.checks.expectation import Expectation, expectation_of
+from provisioner.health.checks.expectation import Expectation, ExpectedPool
 from provisioner.health.client.kube import Kube
 from provisioner.health.client.kubeconfig import api_client
 from provisioner.health.client.transport import KubeError
@@ -14,13 +14,13 @@ __all__ = [
     "BUNDLE_TIMEOUT",
     "EventuallyError",
     "Expectation",
+    "ExpectedPool",
     "Kube",
     "KubeError",
     "api_client",
     "await_context",
     "await_ready",
     "eventually",
-    "expectation_of",
     "lost_nodes",
     "redact",
     "write_bundle",

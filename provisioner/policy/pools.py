@@ -28,6 +28,10 @@ class Machine(NamedTuple):
         return "+".join([self.type, *self.accelerators, *["spot"] * self.spot])
 
     @property
+    def shared_core(self) -> bool:
+        return self.type in _SHARED_CORE
+
+    @property
     def vcpus(self) -> int | None:
         """None where the name does not say, as with a2-highgpu-1g."""
         sized = _SIZED.fullmatch(self.type)
@@ -38,6 +42,7 @@ class Machine(NamedTuple):
 class Pool:
     """The nodes that a pool starts with, and what each of them has."""
 
+    name: str
     machine: Machine
     nodes: int
     # Empty where GKE is left to choose among the zones of a region.
@@ -49,9 +54,13 @@ class Pool:
     disk_gb: int
     private: bool
     config: Mapping[str, Any]
+    json: Mapping[str, Any]
 
 
-def pools_of(cluster: Mapping[str, Any], location: str) -> list[Pool]:
+def pools_of(
+    cluster: Mapping[str, Any], location: str = "", zone_count: int = ZONES_OF_A_REGION
+) -> list[Pool]:
+    """`zone_count` is for the pools whose zones neither the JSON nor `location` tells."""
     usual_zones = cluster.get("locations") or [location] * is_zone(location)
     by_default = dig(cluster, "networkConfig", "defaultEnablePrivateNodes")
     private = by_default or dig(cluster, "privateClusterConfig", "enablePrivateNodes")
@@ -65,14 +74,16 @@ def pools_of(cluster: Mapping[str, Any], location: str) -> list[Pool]:
         spot = bool(config.get("spot") or config.get("preemptible"))
         pools.append(
             Pool(
+                pool.get("name", ""),
                 Machine(config.get("machineType", "default"), tuple(cards), spot),
-                nodes=int(pool.get("initialNodeCount", 0)) * (len(zones) or ZONES_OF_A_REGION),
+                nodes=int(pool.get("initialNodeCount", 0)) * (len(zones) or zone_count),
                 zones=zones,
                 cards=cards,
                 disk_type=config.get("diskType", "hyperdisk-balanced"),
                 disk_gb=int(config.get("diskSizeGb", _DEFAULT_DISK_GB)),
                 private=bool(pool.get("networkConfig", {}).get("enablePrivateNodes", private)),
                 config=config,
+                json=pool,
             )
         )
     return pools

@@ -2,7 +2,8 @@
 
 import pytest
 
-from provisioner.health import EventuallyError, eventually, expectation_of, write_bundle
+from provisioner.health import EventuallyError, eventually, write_bundle
+from provisioner.resources.cluster.expectation import expectation_of
 from tests.support.kube_objects import crashing, event, node, pod, requested, workload
 
 SERVICES = [f"service-{letter}" for letter in "abcdefghijk"]

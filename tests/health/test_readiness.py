@@ -2,7 +2,8 @@ import itertools
 
 import pytest
 
-from provisioner.health import Expectation, Kube, KubeError, expectation_of
+from provisioner.health import Expectation, Kube, KubeError
+from provisioner.resources.cluster.expectation import expectation_of
 from tests.support.kube_cluster import refusal
 from tests.support.kube_objects import crashing, event, node, pod, requested
 

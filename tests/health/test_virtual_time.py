@@ -3,7 +3,8 @@
 import pytest
 
 from provisioner.errors import NotReadyError
-from provisioner.health import await_ready, expectation_of
+from provisioner.health import await_ready
+from provisioner.resources.cluster.expectation import expectation_of
 from tests.support.virtual import PROJECT, Sim
 from tests.support.virtual_kube import virtual_kube
 

@@ -8,7 +8,7 @@ import pytest
 
 from provisioner.errors import NotReadyError
 from provisioner.health import Expectation, Kube, await_ready
-from provisioner.health.checks.selectors import parse_selector
+from provisioner.health.checks.expectation import parse_selector
 
 ROUTE = re.compile(r"/(?:api|apis/[\w.]+)/v1/(?:namespaces/([^/]+)/)?(\w+)(?:/([^/]+))?(/log)?")
 

@@ -18,9 +18,9 @@ from provisioner.health import (
     api_client,
     await_ready,
     eventually,
-    expectation_of,
     write_bundle,
 )
+from provisioner.resources.cluster.expectation import expectation_of
 from tests.support.kube_apiserver import free_ports, real_api_server
 from tests.support.kube_objects import api_service, crashing, event, node, pod, requested
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from provisioner.health.checks.expectation import Expectation, Pool, Taint
+from provisioner.health.checks.expectation import Expectation, ExpectedPool, Taint
 from provisioner.health.checks.problems import Outlook, Problem, Ref
 from provisioner.health.client.kube import Json, condition, dig, holds, quantity
 from provisioner.text import counted
@@ -139,7 +139,7 @@ def _taint_problems(nodes: Sequence[Node], expectation: Expectation) -> Iterator
 
 
 def _size_problems(
-    pool: Pool, members: Sequence[Node], cordoned: Sequence[str]
+    pool: ExpectedPool, members: Sequence[Node], cordoned: Sequence[str]
 ) -> Iterator[Problem]:
     ref = Ref("Pool", pool.name)
     if len(members) < pool.min_nodes:
@@ -153,7 +153,7 @@ def _size_problems(
         yield Problem(ref, reason, Outlook.STUCK, mismatch=True)
 
 
-def _differences(pool: Pool, node: Node) -> Iterator[Problem]:
+def _differences(pool: ExpectedPool, node: Node) -> Iterator[Problem]:
     unmet = list(_unmet(pool, node))
     wrong = [
         f"{what} is {found}, but the spec declares {declared}"
@@ -170,7 +170,7 @@ def _differences(pool: Pool, node: Node) -> Iterator[Problem]:
         yield Problem(ref, f"{reason}; check its driver and device plugin")
 
 
-def _unmet(pool: Pool, node: Node) -> Iterator[tuple[str, object, str | None]]:
+def _unmet(pool: ExpectedPool, node: Node) -> Iterator[tuple[str, object, str | None]]:
     """Yield each setting that the node does not confirm, as declared and as reported."""
     cpus, pods = node.capacity.get("cpu"), node.capacity.get("pods")
     if pool.machine_type and _canonical(node.machine_type) != _canonical(pool.machine_type):

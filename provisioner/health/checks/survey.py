@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from provisioner.health.checks import control_plane, pods, workloads
-from provisioner.health.checks.expectation import Expectation
+from provisioner.health.checks.expectation import Expectation, parse_selector
 from provisioner.health.checks.nodes import Node, node_of, node_problems, reserved_by
 from provisioner.health.checks.problems import Outlook, Problem, Ref
-from provisioner.health.checks.selectors import parse_selector
 from provisioner.health.client.kube import Json, Kube, dig, holds
 
 # Names resolve through DNS, and the API server reaches webhooks and logs through konnectivity.

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from provisioner.health.checks.expectation import Pool
+from provisioner.health.checks.expectation import ExpectedPool
 from provisioner.health.checks.nodes import Node, node_of
 from provisioner.health.client.kube import Kube
 from provisioner.health.client.transport import KubeError
@@ -24,7 +24,7 @@ _LOSSES = {
 _CLOCK_ERROR = 2
 
 
-def lost_nodes(kube: Kube, pools: Sequence[Pool], since: float) -> list[str]:
+def lost_nodes(kube: Kube, pools: Sequence[ExpectedPool], since: float) -> list[str]:
     """Describe each loss after `since`, in epoch seconds. An autoscaler's scale-down is none."""
     stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(since + _CLOCK_ERROR))
     nodes = [node_of(document) for document in kube.items("nodes")]
@@ -49,7 +49,7 @@ def lost_nodes(kube: Kube, pools: Sequence[Pool], since: float) -> list[str]:
     return [one_line(line) for line in (*lines, *_shortfalls(nodes, pools))]
 
 
-def _shortfalls(nodes: Sequence[Node], pools: Sequence[Pool]) -> Iterator[str]:
+def _shortfalls(nodes: Sequence[Node], pools: Sequence[ExpectedPool]) -> Iterator[str]:
     for pool in pools:
         if (count := sum(node.pool == pool.name for node in nodes)) < pool.min_nodes:
             yield f"pool {pool.name} has {count} of its {counted(pool.min_nodes, 'node')}"

@@ -11,6 +11,7 @@ from provisioner import health
 from provisioner.engine.world import World
 from provisioner.gke.resources import GkeCluster
 from provisioner.health.readiness import STEADY_POLLS
+from provisioner.resources.cluster.expectation import expectation_of
 from provisioner.resources.cluster.kind import read_own
 from provisioner.resources.cluster.request import request_body, settings_of
 from provisioner.results import EventKind
@@ -43,7 +44,7 @@ def check_cluster(
     # GKE reports the version that the create asked for, which a resumed run cannot know.
     pinned = settings_of(profile, run, record).version
     release = Release(cluster.json.get("initialClusterVersion") if pinned else None)
-    expectation = health.expectation_of(
+    expectation = expectation_of(
         request_body(world, profile, run, record, release),
         zones=cluster.zones,
         workloads=readiness.workloads,

@@ -12,6 +12,7 @@ from provisioner.engine.deadlines import wait_for
 from provisioner.engine.world import World
 from provisioner.gke.resources import GkeCluster
 from provisioner.resources.cluster.diagnostics import bundle_folder, save_bundle
+from provisioner.resources.cluster.expectation import expectation_of
 from provisioner.resources.cluster.kind import read_own
 from provisioner.state.records import ClusterRecord, RunRecord
 
@@ -48,7 +49,7 @@ def _look(
     cluster = read_own(world, run, record)
     if not (cluster and cluster.api_server):
         return None
-    pools = health.expectation_of(cluster.json, zones=cluster.zones).pools or ()
+    pools = expectation_of(cluster.json, zones=cluster.zones).pools or ()
     with world.connect_kube(*cluster.api_server) as kube:
         losses = health.lost_nodes(kube.within(_LOOK_SECONDS), pools, since)
     if not losses:

@@ -3,9 +3,10 @@ from dataclasses import replace
 import pytest
 
 from provisioner.errors import UsageError
-from provisioner.health import Expectation, expectation_of
-from provisioner.health.checks.selectors import parse_selector
+from provisioner.health import Expectation
+from provisioner.health.checks.expectation import parse_selector
 from provisioner.health.checks.survey import Survey
+from provisioner.resources.cluster.expectation import expectation_of
 from tests.support.kube_cluster import FakeCluster
 from tests.support.kube_objects import POOL, crashing, node, pod, requested, unscheduled, workload
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from provisioner.health import Expectation, expectation_of
+from provisioner.health import Expectation
+from provisioner.resources.cluster.expectation import expectation_of
 from tests.support.kube_cluster import FakeCluster, refusal
 from tests.support.kube_objects import api_service, node, pod, requested, unscheduled, workload
 
@@ -27,7 +28,8 @@ def cause(cluster, expectation=None):
 
 
 def with_gpus(driver, version="1.35", labels=None, **options):
-    gpu = {"acceleratorCount": "2", "gpuDriverInstallationConfig": {"gpuDriverVersion": driver}}
+    gpu = {"acceleratorType": "nvidia-l4", "acceleratorCount": "2"}
+    gpu |= {"gpuDriverInstallationConfig": {"gpuDriverVersion": driver}}
     config = {"accelerators": [gpu], "labels": labels}
     declared = requested(config=config, version="1.31") | {"initialClusterVersion": version}
     return expectation_of(declared, zones=1, **options)

@@ -1,7 +1,7 @@
 import pytest
 
-from provisioner.health import expectation_of
-from provisioner.health.checks.expectation import Pool
+from provisioner.health.checks.expectation import ExpectedPool
+from provisioner.resources.cluster.expectation import expectation_of
 from tests.support.kube_objects import node, requested
 
 
@@ -52,8 +52,9 @@ def test_vcpus_are_not_verified_with_one_thread_per_core(threads, vcpus):
 
 
 def test_only_what_was_declared_is_verified():
-    bare = {"initialNodeCount": 3, "initialClusterVersion": "latest"}
-    assert pool_of(bare) == Pool("default-pool", 3, 3)
+    bare = {"nodePools": [{"name": "default-pool", "initialNodeCount": 3}]}
+    bare["initialClusterVersion"] = "latest"
+    assert pool_of(bare) == ExpectedPool("default-pool", 3, 3)
 
 
 def test_a_pools_own_settings_outrank_the_clusters():
@@ -64,7 +65,7 @@ def test_a_pools_own_settings_outrank_the_clusters():
 
 
 def test_verification_can_be_turned_off_without_losing_the_count():
-    assert pool_of(requested(), verify=False) == Pool("default-pool", 2)
+    assert pool_of(requested(), verify=False) == ExpectedPool("default-pool", 2)
 
 
 @pytest.mark.parametrize(

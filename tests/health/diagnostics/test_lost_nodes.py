@@ -1,6 +1,7 @@
 import pytest
 
-from provisioner.health import expectation_of, lost_nodes
+from provisioner.health import lost_nodes
+from provisioner.resources.cluster.expectation import expectation_of
 from tests.support.kube_cluster import refusal
 from tests.support.kube_objects import event, node, requested
 

@@ -5,7 +5,7 @@ import json
 import pytest
 from google.cloud import container_v1
 
-from provisioner.health import expectation_of
+from provisioner.resources.cluster.expectation import expectation_of
 from provisioner.spec import lint
 from provisioner.spec.settings.cluster import dig
 from provisioner.spec.values import components
