@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from urllib.parse import quote
 
 from provisioner.health.checks.problems import Outlook, Problem, Ref
-from provisioner.health.client.kube import Kube, condition, dig, holds
+from provisioner.health.client.kube import Kube, condition, dig, has_condition
 from provisioner.health.client.transport import KubeError
 
 
@@ -58,7 +58,7 @@ def aggregated_api_problems(kube: Kube, covers: Callable[[str], bool]) -> Iterat
         if not namespace or not covers(namespace):
             continue
         ref = Ref("APIService", service["metadata"]["name"])
-        if not holds(service, "Available"):
+        if not has_condition(service, "Available"):
             why = condition(service, "Available").get("message") or "not checked yet"
             yield Problem(ref, f"unavailable: {why}")
             continue

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from provisioner.health.checks.expectation import Expectation, ExpectedPool, Taint
 from provisioner.health.checks.problems import Outlook, Problem, Ref
-from provisioner.health.client.kube import Json, condition, dig, holds, quantity
+from provisioner.health.client.kube import Json, condition, dig, has_condition, quantity
 from provisioner.text import counted
 
 # Kubernetes, the cloud or a network plugin sets these taints on a node that is not fit for pods.
@@ -87,9 +87,9 @@ def node_of(document: Json) -> Node:
 
 
 def _why_unready(document: Json) -> str | None:
-    if not holds(document, "Ready"):
+    if not has_condition(document, "Ready"):
         found = condition(document, "Ready")
-    elif holds(document, "NetworkUnavailable"):
+    elif has_condition(document, "NetworkUnavailable"):
         found = condition(document, "NetworkUnavailable")
     else:
         return None
@@ -154,23 +154,25 @@ def _size_problems(
 
 
 def _differences(pool: ExpectedPool, node: Node) -> Iterator[Problem]:
-    unmet = list(_unmet(pool, node))
+    unconfirmed = list(_unconfirmed_settings(pool, node))
     wrong = [
         f"{what} is {found}, but the spec declares {declared}"
-        for what, declared, found in unmet
+        for what, declared, found in unconfirmed
         if found
     ]
     ref = Ref("Node", node.name)
     if wrong:
         yield Problem(ref, "; ".join(wrong), Outlook.HOPELESS, mismatch=True)
-    elif unmet and not node.unready:
-        yield Problem(ref, f"has not reported its {', '.join(what for what, _, _ in unmet)}")
+    elif unconfirmed and not node.unready:
+        yield Problem(ref, f"has not reported its {', '.join(what for what, _, _ in unconfirmed)}")
     elif pool.gpus and not node.unready and quantity(node.allocatable_gpus) < pool.gpus:
         reason = f"{node.allocatable_gpus} of {counted(pool.gpus, 'GPU')} allocatable"
         yield Problem(ref, f"{reason}; check its driver and device plugin")
 
 
-def _unmet(pool: ExpectedPool, node: Node) -> Iterator[tuple[str, object, str | None]]:
+def _unconfirmed_settings(
+    pool: ExpectedPool, node: Node
+) -> Iterator[tuple[str, object, str | None]]:
     """Yield each setting that the node does not confirm, as declared and as reported."""
     cpus, pods = node.capacity.get("cpu"), node.capacity.get("pods")
     if pool.machine_type and _canonical(node.machine_type) != _canonical(pool.machine_type):

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from provisioner.health.checks.expectation import Expectation, Taint
 from provisioner.health.checks.nodes import Node
 from provisioner.health.checks.problems import Container, Outlook, Problem, Ref
-from provisioner.health.client.kube import Json, condition, dig, holds
+from provisioner.health.client.kube import Json, condition, dig, has_condition
 from provisioner.health.redaction import literals_of
 from provisioner.text import counted
 
-# Add-ons do crash a few times while what they need is starting. Five back-offs take five minutes.
+# An add-on may crash a few times while its dependencies start. Five restarts take five minutes.
 CRASH_LOOP_RESTARTS = 5
 
 _STARTING = ("ContainerCreating", "PodInitializing")
@@ -46,27 +46,27 @@ def pod_problem(pod: Json) -> Problem:
     """Say what is wrong with a pod that is not Ready, or that has just restarted."""
     ref, literals = ref_of("Pod", pod), literals_of(pod.get("spec") or {})
     status = pod.get("status") or {}
-    culprits = sorted(_culprits(pod), key=_outlook, reverse=True)
-    reasons = [_describe(each) for each in culprits]
+    failing = sorted(_failing_containers(pod), key=_outlook_of, reverse=True)
+    reasons = [_describe(each) for each in failing]
     details = [
         f"{each['name']}: {message}"
-        for each in culprits
+        for each in failing
         if (message := dig(each, "state", "waiting", "message"))
         and "restarting failed container" not in message
     ]
-    outlook = _outlook(culprits[0]) if culprits else Outlook.STARTING
+    outlook = _outlook_of(failing[0]) if failing else Outlook.STARTING
     if status.get("phase") == "Failed":
         outlook = Outlook.HOPELESS
         if status.get("reason") or not reasons:
-            reasons.insert(0, _explained(status, "Failed"))
+            reasons.insert(0, _reason_and_message(status, "Failed"))
     elif (scheduled := condition(pod, "PodScheduled")).get("status") == "False":
-        reasons, outlook = [_explained(scheduled, "Unschedulable")], Outlook.FAILING
+        reasons, outlook = [_reason_and_message(scheduled, "Unschedulable")], Outlook.FAILING
     elif not reasons:
-        reasons = [_explained(condition(pod, "Ready"), status.get("phase") or "Pending")]
+        reasons = [_reason_and_message(condition(pod, "Ready"), status.get("phase") or "Pending")]
     # A container that has never run has no log.
     containers = tuple(
         Container(ref.name, each["name"], each.get("restartCount", 0))
-        for each in culprits
+        for each in failing
         if each.get("restartCount") or "waiting" not in (each.get("state") or {})
     )
     return Problem(ref, reasons[0], outlook, (*reasons[1:], *details), containers, False, literals)
@@ -78,9 +78,9 @@ def waits_for_gpu_driver(ref: Ref, expectation: Expectation) -> bool:
     return expectation.lacks_gpu_driver and system and ref.name.startswith(_NEED_GPU_DRIVER)
 
 
-def held_back(pod: Json, nodes: Sequence[Node], expectation: Expectation) -> bool:
+def is_pending_by_design(pod: Json, nodes: Sequence[Node], expectation: Expectation) -> bool:
     """Return whether the pod has no node only because of the spec's taints or empty pools."""
-    if dig(pod, "spec", "nodeName") or holds(pod, "PodScheduled"):
+    if dig(pod, "spec", "nodeName") or has_condition(pod, "PodScheduled"):
         return False
     if expectation.starts_empty and ref_of("Pod", pod).namespace.startswith(_SYSTEM_NAMESPACES):
         return True
@@ -99,11 +99,11 @@ def _barriers(pod: Json, nodes: Sequence[Node]) -> list[set[Taint]]:
     wanted = (dig(pod, "spec", "nodeSelector") or {}).items()
     tolerations = dig(pod, "spec", "tolerations") or ()
     # Nodes share a few sets of taints, so this stays cheap for thousands of them.
-    offers = {node.taints for node in nodes if wanted <= node.labels.items()}
-    return [{taint for taint in taints if _repels(taint, tolerations)} for taints in offers]
+    taint_sets = {node.taints for node in nodes if wanted <= node.labels.items()}
+    return [{taint for taint in taints if _keeps_out(taint, tolerations)} for taints in taint_sets]
 
 
-def _repels(taint: Taint, tolerations: Sequence[Json]) -> bool:
+def _keeps_out(taint: Taint, tolerations: Sequence[Json]) -> bool:
     key, value, effect = taint
     return effect != "PreferNoSchedule" and not any(
         (each.get("key") or key) == key
@@ -118,9 +118,9 @@ def _statuses(pod: Json) -> list[Json]:
     return [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
 
 
-def _culprits(pod: Json) -> list[Json]:
+def _failing_containers(pod: Json) -> list[Json]:
     statuses = _statuses(pod)
-    if holds(pod, "Ready"):
+    if has_condition(pod, "Ready"):
         return [each for each in statuses if each.get("restartCount")]
     unready = [
         each
@@ -137,7 +137,7 @@ def _waiting(container: Json) -> str | None:
     return reason
 
 
-def _outlook(container: Json) -> Outlook:
+def _outlook_of(container: Json) -> Outlook:
     reason, restarts = _waiting(container), container.get("restartCount", 0)
     message = dig(container, "state", "waiting", "message") or ""
     if reason in _NEVER_STARTS:
@@ -172,5 +172,5 @@ def _describe(container: Json) -> str:
     return f"container {container['name']} {state}" + (f" ({', '.join(facts)})" if facts else "")
 
 
-def _explained(source: Json, fallback: str) -> str:
+def _reason_and_message(source: Json, fallback: str) -> str:
     return ": ".join(filter(None, (source.get("reason") or fallback, source.get("message"))))

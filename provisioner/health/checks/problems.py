@@ -49,6 +49,7 @@ class Problem:
     containers: tuple[Container, ...] = ()
     # The cluster differs from its spec, which another location would not change.
     mismatch: bool = False
+    # These values from the pod's spec may be secrets, and are masked in whatever is shown of it.
     literals: tuple[str, ...] = field(default=(), repr=False)
 
     @property

@@ -10,7 +10,7 @@ from provisioner.health.checks import control_plane, pods, workloads
 from provisioner.health.checks.expectation import Expectation, parse_selector
 from provisioner.health.checks.nodes import Node, node_of, node_problems, reserved_by
 from provisioner.health.checks.problems import Outlook, Problem, Ref
-from provisioner.health.client.kube import Json, Kube, dig, holds
+from provisioner.health.client.kube import Json, Kube, dig, has_condition
 
 # Names resolve through DNS, and the API server reaches webhooks and logs through konnectivity.
 _ESSENTIAL = {
@@ -38,11 +38,11 @@ class Survey:
     restarts: dict[Ref, int] = field(default_factory=dict)
     warning: str | None = None
     # These namespaces have pods that the spec itself leaves without a node.
-    _held_back_in: set[str] = field(default_factory=set)
+    _namespaces_pending_by_design: set[str] = field(default_factory=set)
     # The rest is about the pods of each workload, and is judged once that has been read too.
     _has_ready_pod: set[Ref | None] = field(default_factory=set)
     _has_excused_pod: set[Ref | None] = field(default_factory=set)
-    _held_back_essentials: dict[Ref, Json] = field(default_factory=dict)
+    _pending_essentials: dict[Ref, Json] = field(default_factory=dict)
     _failed_pods: dict[Ref, Problem] = field(default_factory=dict)
     _unhealthy_pods: dict[Ref | None, list[tuple[str, Problem]]] = field(
         default_factory=lambda: defaultdict(list)
@@ -93,7 +93,7 @@ class Survey:
         if self.nodes and self.expectation.covers_nodes:
             self._check_system_pods_exist()
             # The control plane reaches aggregated APIs through agents in kube-system.
-            if "kube-system" not in self._held_back_in:
+            if "kube-system" not in self._namespaces_pending_by_design:
                 covers = self._expects_pods_in
                 self.problems += control_plane.aggregated_api_problems(self.kube, covers)
 
@@ -104,7 +104,7 @@ class Survey:
 
     def _check_essentials(self) -> None:
         """Wait for one pod of each as soon as there is a node for it, and until then warn."""
-        down = {k: v for k, v in self._held_back_essentials.items() if k not in self._has_ready_pod}
+        down = {k: v for k, v in self._pending_essentials.items() if k not in self._has_ready_pod}
         due = [pod for pod in down.values() if pods.has_a_node_to_go_to(pod, self.nodes)]
         self.problems += map(pods.pod_problem, due)
         if not down:
@@ -127,7 +127,7 @@ class Survey:
 
     def _expects_pods_in(self, namespace: str) -> bool:
         covered = self.expectation.namespaces or (namespace,)
-        return namespace in covered and namespace not in self._held_back_in
+        return namespace in covered and namespace not in self._namespaces_pending_by_design
 
     def _check_pods(self, namespace: str | None) -> int:
         count = 0
@@ -146,17 +146,17 @@ class Survey:
         owner = pods.owner_of(pod)
         if phase == "Succeeded":
             return
-        if phase != "Failed" and steady and holds(pod, "Ready"):
+        if phase != "Failed" and steady and has_condition(pod, "Ready"):
             self._has_ready_pod.add(owner)
         elif phase == "Failed" and owner:
             # The owner replaces a failed pod, or else is reported itself.
             if owner.kind == "Job":
                 self._failed_pods[owner] = pods.pod_problem(pod)
-        elif pods.held_back(pod, self.nodes, self.expectation):
+        elif pods.is_pending_by_design(pod, self.nodes, self.expectation):
             self._has_excused_pod.add(owner)
-            self._held_back_in.add(ref.namespace)
+            self._namespaces_pending_by_design.add(ref.namespace)
             if owner in _ESSENTIAL:
-                self._held_back_essentials[owner] = pod
+                self._pending_essentials[owner] = pod
         elif pods.waits_for_gpu_driver(ref, self.expectation):
             self._has_excused_pod.add(owner)
         else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from provisioner.health.checks.problems import Outlook, Problem, Ref
-from provisioner.health.client.kube import Json, Kube, condition, dig, holds
+from provisioner.health.client.kube import Json, Kube, condition, dig, has_condition
 from provisioner.health.client.transport import KubeError
 from provisioner.health.redaction import literals_of
 from provisioner.text import counted
@@ -36,7 +36,9 @@ def workload_problem(ref: Ref, workload: Json, *, pods_explain: bool) -> Problem
     """`pods_explain` says that some pod of it is already reported, or is excused."""
     if workload["metadata"].get("deletionTimestamp"):
         return None
-    found = _judge_job(workload) if ref.kind == "Job" else _judge(ref, workload, pods_explain)
+    found = (
+        _judge_job(workload) if ref.kind == "Job" else _judge_rollout(ref, workload, pods_explain)
+    )
     if not found:
         return None
     return Problem(ref, *found, literals=literals_of(pod_spec_of(workload)))
@@ -82,7 +84,7 @@ def _is_observed(workload: Json) -> bool:
     return observed >= int(workload["metadata"].get("generation", 0))
 
 
-def _judge(ref: Ref, workload: Json, pods_explain: bool) -> tuple[str, Outlook] | None:
+def _judge_rollout(ref: Ref, workload: Json, pods_explain: bool) -> tuple[str, Outlook] | None:
     if not _is_observed(workload):
         return "its controller has not acted on it yet", Outlook.STARTING
     counts = _counts(ref.kind, workload)
@@ -91,7 +93,7 @@ def _judge(ref: Ref, workload: Json, pods_explain: bool) -> tuple[str, Outlook] 
     if available >= desired and not rollout:
         return None
     pods = counted(desired, "pod")
-    if holds(workload, "ReplicaFailure"):
+    if has_condition(workload, "ReplicaFailure"):
         refusal = condition(workload, "ReplicaFailure").get("message")
         return f"cannot create pods: {refusal}", Outlook.FAILING
     if pods_explain:
@@ -139,10 +141,10 @@ def _judge_job(job: Json) -> tuple[str, Outlook] | None:
     owners = job["metadata"].get("ownerReferences") or ()
     if any(owner["kind"] == "CronJob" for owner in owners) or dig(job, "spec", "suspend"):
         return None
-    if holds(job, "Failed"):
+    if has_condition(job, "Failed"):
         return f"failed ({condition(job, 'Failed').get('reason')})", Outlook.HOPELESS
     status = job.get("status") or {}
-    if holds(job, "Complete") or status.get("active") or status.get("succeeded"):
+    if has_condition(job, "Complete") or status.get("active") or status.get("succeeded"):
         return None
     if failed := status.get("failed"):
         return f"{counted(failed, 'pod')} failed so far", Outlook.FAILING

@@ -99,7 +99,7 @@ class Kube:
         return replace(self, deadline=deadline, request_timeout=per_request)
 
     def text(self, path: str, **query: object) -> str:
-        return self._read(path, query).decode(errors="replace")
+        return _as_text(self._read(path, query))
 
     def get(self, path: str, **query: object) -> Json:
         try:
@@ -138,7 +138,7 @@ class Kube:
         if status == 200:
             return body
         fault: Fault = "denied" if status in (401, 403) else "status"
-        raise KubeError(f"GET {path}: HTTP {status}: {_complaint(body)}", fault, status)
+        raise KubeError(f"GET {path}: HTTP {status}: {_error_message(body)}", fault, status)
 
     def _request(self, target: str, tries: int = _TRIES_IF_DROPPED) -> tuple[int, bytes]:
         left = self.deadline - self.clock()
@@ -178,12 +178,16 @@ def condition(document: Json, kind: str) -> Json:
     return next((each for each in conditions if each.get("type") == kind), {})
 
 
-def holds(document: Json, kind: str) -> bool:
+def has_condition(document: Json, kind: str) -> bool:
     return condition(document, kind).get("status") == "True"
 
 
-def _complaint(body: bytes) -> str:
-    text = body.decode(errors="replace")
+def _as_text(body: bytes) -> str:
+    return body.decode(errors="replace")
+
+
+def _error_message(body: bytes) -> str:
+    text = _as_text(body)
     with suppress(ValueError, LookupError, TypeError):
         text = str(from_json(body)["message"])
     # /readyz lists every check, and marks the ones that passed.

@@ -11,7 +11,7 @@ from typing import Any
 from provisioner.health.checks.nodes import Node
 from provisioner.health.client.kube import Json, Kube
 from provisioner.health.diagnostics.collection import Findings, collect
-from provisioner.health.diagnostics.gke_extract import complaints, extract
+from provisioner.health.diagnostics.gke_extract import extract, status_messages
 from provisioner.health.diagnostics.messages import MAX_DETAILED, details_of
 from provisioner.health.diagnostics.suspects import node_suspects
 from provisioner.health.redaction import one_line
@@ -51,7 +51,7 @@ def write_bundle(
     for name, text in findings.logs.items():
         stem = re.sub(r"[^A-Za-z0-9_.-]", "-", name)[-_MAX_FILE_NAME:]
         files[f"logs/{stem}.log"] = text[-_MAX_LOG_CHARACTERS:]
-    # What an earlier bundle left here would pass for part of this one.
+    # An earlier bundle's files must go, or they would be mistaken for this one's.
     for stale in (*(folder / name for name in files), *folder.glob("logs/*_*_*.log")):
         stale.unlink(missing_ok=True)
     files = {name: text for name, text in files.items() if text}
@@ -76,14 +76,14 @@ def _summary(
     names = [name for name in files if not name.startswith("logs/")] + ["logs/"] * bool(logs)
     sections = {
         "Not read": _bullets(findings.gaps),
-        "GKE says": _bullets(complaints(kept)),
+        "GKE says": _bullets(status_messages(kept)),
         "Unhealthy now": unhealthy,
         "Suspects": _bullets(suspects),
         "Files": [", ".join(f"[{name}]({name})" for name in names)] if names else [],
     }
     parts = [f"# {one_line(title)}"]
     if reason and reason.strip():
-        # A failed wait goes on to list what the sections below show afresh.
+        # The later lines of a failed wait's message would repeat the sections below.
         parts.append(one_line(reason.strip().splitlines()[0], limit=1000))
     parts += ["\n".join([f"## {name}", "", *lines]) for name, lines in sections.items() if lines]
     return "\n\n".join(parts)
@@ -91,7 +91,7 @@ def _summary(
 
 def _bullets(lines: Sequence[str]) -> list[str]:
     shown = [f"- {one_line(line)}" for line in lines[:MAX_DETAILED]]
-    return shown + _rest(len(lines) - len(shown), "- ")
+    return shown + _more_line(len(lines) - len(shown), "- ")
 
 
 def _unhealthy(findings: Findings, limit: int, bullet: str) -> list[str]:
@@ -99,16 +99,16 @@ def _unhealthy(findings: Findings, limit: int, bullet: str) -> list[str]:
     for problem in findings.problems[:limit]:
         lines.append(f"{bullet}{problem.headline}")
         lines += [f"  {bullet}{line}" for line in details_of(problem, findings.events)[:6]]
-    return lines + _rest(len(findings.problems) - limit, bullet)
+    return lines + _more_line(len(findings.problems) - limit, bullet)
 
 
-def _rest(count: int, bullet: str) -> list[str]:
+def _more_line(count: int, bullet: str) -> list[str]:
     return [f"{bullet}... and {count} more"] if count > 0 else []
 
 
 def _listing(lines: Iterable[str]) -> str:
     every = list(lines)
-    return "\n".join(every[:_MAX_ENTRIES] + _rest(len(every) - _MAX_ENTRIES, ""))
+    return "\n".join(every[:_MAX_ENTRIES] + _more_line(len(every) - _MAX_ENTRIES, ""))
 
 
 def _troubled_first(node: Node) -> tuple[bool, bool]:

@@ -25,7 +25,7 @@ class Event:
     last_seen: str
 
     @property
-    def only_restates(self) -> bool:
+    def gives_no_cause(self) -> bool:
         """Whether it says that a container is failing, which its status does too, but not why."""
         return self.reason == "BackOff" or self.message.endswith(("ErrImagePull", "PullBackOff"))
 
@@ -67,7 +67,7 @@ def _event(document: Json) -> Event:
 def latest_warning(problem: Problem, events: Sequence[Event]) -> Event | None:
     # BackOff is always a crash loop's newest event, and hides the probe failure behind it.
     about = (event for event in events if event.ref == problem.ref)
-    return max(about, key=lambda event: (not event.only_restates, event.last_seen), default=None)
+    return max(about, key=lambda event: (not event.gives_no_cause, event.last_seen), default=None)
 
 
 def read_log(kube: Kube, problem: Problem, container: Container, lines: int, previous: bool) -> str:
@@ -81,7 +81,7 @@ def read_log(kube: Kube, problem: Problem, container: Container, lines: int, pre
             previous="true" if previous else None,
         )
         if len(text.encode()) >= _MAX_LOG_BYTES:
-            # The line that was cut may end in half of a secret.
+            # The server cut the last line, which may end in half of a secret that no mask matches.
             text = text[:_MAX_LOG_BYTES].rpartition("\n")[0]
         return "\n".join(scrub(text, problem.literals).splitlines()[-lines:]).strip("\n")
     return ""

@@ -55,11 +55,11 @@ _ALLOWED = {
 
 
 def extract(gke: Mapping[str, Any]) -> Json:
-    kept: Json = _keep(gke, _ALLOWED)
+    kept: Json = _only_allowed(gke, _ALLOWED)
     return kept
 
 
-def complaints(kept: Json) -> list[str]:
+def status_messages(kept: Json) -> list[str]:
     """Return each distinct message, since GKE repeats some and puts others in only one place."""
     operation, cluster = kept.get("operation") or {}, kept.get("cluster") or {}
     messages = [dig(operation, "error", "message"), operation.get("detail")]
@@ -70,10 +70,12 @@ def complaints(kept: Json) -> list[str]:
     return list(dict.fromkeys(filter(None, messages)))
 
 
-def _keep(value: Any, allowed: Json | None) -> Any:
+def _only_allowed(value: Any, allowed: Json | None) -> Any:
     if isinstance(value, list):
-        return [_keep(item, allowed) for item in value[:_MAX_ITEMS]]
+        return [_only_allowed(item, allowed) for item in value[:_MAX_ITEMS]]
     if isinstance(value, Mapping):
         fields = (allowed or {}).items()
-        return {name: _keep(value[name], inner) for name, inner in fields if value.get(name)}
+        return {
+            name: _only_allowed(value[name], inner) for name, inner in fields if value.get(name)
+        }
     return one_line(value, limit=2000) if isinstance(value, str) else value

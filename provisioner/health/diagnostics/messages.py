@@ -60,7 +60,7 @@ def failure_message(
 def cause_of(problem: Problem, events: Sequence[Event]) -> str:
     """Return the headline, with as much of the latest warning as is safe to store."""
     event = latest_warning(problem, events)
-    if not event or event.only_restates or event.message in problem.reason:
+    if not event or event.gives_no_cause or event.message in problem.reason:
         return problem.headline
     message = event.message
     if event.reason in ("Unhealthy", "ProbeWarning"):

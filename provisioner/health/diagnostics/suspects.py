@@ -57,15 +57,15 @@ def node_suspects(
     disks = (_slow_disk(node, pools.get(node.pool) or {}) for node in (*down, *flapping))
     yield from dict.fromkeys(filter(None, disks))
     if down:
-        yield f"NotReady: {_some([node.name for node in down])}."
+        yield f"NotReady: {_first_few([node.name for node in down])}."
     if flapping:
         names = [
             f"{node.name} (NotReady {counted(max(counts[node.name], 1), 'time')})"
             for node in flapping
         ]
-        yield f"Flapping: {_some(names)}."
+        yield f"Flapping: {_first_few(names)}."
     for alarm in sorted({alarm for node in nodes for alarm in node.alarms}):
-        yield f"{alarm}: {_some([node.name for node in nodes if alarm in node.alarms])}."
+        yield f"{alarm}: {_first_few([node.name for node in nodes if alarm in node.alarms])}."
 
 
 def _recovered_late(node: Node) -> bool:
@@ -93,6 +93,6 @@ def _slow_disk(node: Node, config: Mapping[str, Any]) -> str | None:
     )
 
 
-def _some(names: Sequence[str]) -> str:
+def _first_few(names: Sequence[str]) -> str:
     more = len(names) - _MAX_NAMED
     return ", ".join(names[:_MAX_NAMED]) + (f" and {more} more" if more > 0 else "")
