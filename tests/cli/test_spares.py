@@ -19,7 +19,7 @@ NAMES = "GKE_CLUSTER_NAMES"
 # limits are tested in virtual time.
 PATIENT = {
     "provisioner.workflows.spares.claim._STORE_BUDGET": 100,
-    "provisioner.workflows.spares.claim._LISTING_TIMEOUT": 100,
+    "provisioner.workflows.spares.claim._GKE_TIMEOUT": 100,
     "provisioner.workflows.spares.restock._LONGEST_STAY": 100,
 }
 # It forks once the imports are done, so that all the jobs look at the stock together.

@@ -15,7 +15,7 @@ from provisioner.spec.values.locations import is_wildcard, is_zone
 from provisioner.state.spares import StockPlace, StockProfile, StockRecord
 
 # These settings tie a cluster to the run that asks for it.
-_OF_ONE_RUN = ("no_upgrades", "create_network", "firewall")
+_OF_ONE_RUN = ("create_network", "firewall")
 
 
 def why_never(spec: Spec) -> str | None:

@@ -17,10 +17,12 @@ from provisioner.errors import REPEATABLE, Failure, ProvisionError
 from provisioner.gke.resources import GkeCluster
 from provisioner.policy.observations import Observation, absorb
 from provisioner.policy.outcomes import INTERRUPTED
+from provisioner.policy.spares.versions import wrong_version
 from provisioner.resources.cluster.check import check_cluster
 from provisioner.resources.cluster.commands import Cancelled, ClusterTask
 from provisioner.resources.cluster.identity import note_meanwhile
 from provisioner.resources.cluster.kind import ClusterKind
+from provisioner.resources.cluster.request import settings_of
 from provisioner.results import Event, EventKind
 from provisioner.runtime import Backoff
 from provisioner.spec import Profile, Spec
@@ -51,7 +53,7 @@ class FreshRead:
 
 
 def read_clusters(world: World, spec: Spec, run: RunRecord) -> list[FreshRead] | Failure:
-    """Read each of the run's wanted clusters. One that GKE does not show is a failure."""
+    """Read each of the run's wanted clusters. One that is lost or upgraded is a failure."""
     reads = [partial(_read, world, spec, run, one) for one in run.clusters if one.wanted]
     return _all_or_first_failure(world, reads, math.inf)
 
@@ -100,6 +102,9 @@ def _read(world: World, spec: Spec, run: RunRecord, record: ClusterRecord) -> Fr
     if record.failure or record.deleting or not reading.found:
         lost = f"{record.name} has been deleted, or has lost its provision-token label."
         return record.failure or Failure("not_found", lost)
+    profile = next(one for one in spec.up if one.name == record.profile)
+    if wrong := wrong_version(settings_of(profile, run, record), reading.found.details):
+        return Failure("invalid", f"{record.name} is {wrong}.")
     ended_at = (reading.operation and reading.operation.ended_at) or record.ended_at or math.inf
     return FreshRead(record, reading.found.details, ended_at < runtime.now() - _STARTING)
 

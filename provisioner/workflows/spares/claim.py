@@ -10,11 +10,12 @@ from typing import Literal
 from provisioner.durations import format_duration
 from provisioner.engine.deadlines import wait_for
 from provisioner.engine.world import World
-from provisioner.errors import Failure
+from provisioner.errors import REPEATABLE, Failure
 from provisioner.policy.failover import groups_of
 from provisioner.policy.outcomes import INTERRUPTED
 from provisioner.policy.spares import adoption, choice, match, slots
 from provisioner.policy.spares.choice import Offer, Shown
+from provisioner.policy.spares.versions import wrong_version_in
 from provisioner.spec import Spec
 from provisioner.state.ledger import Ledger
 from provisioner.state.records import RunRecord
@@ -23,13 +24,18 @@ from provisioner.state.store import StoreError
 from provisioner.workflows.giving_up import UpControl
 from provisioner.workflows.spares.check import read_clusters, survey_clusters
 from provisioner.workflows.spares.hand_off import claim_of, move_own_claims
-from provisioner.workflows.spares.reading import Stocked, list_clusters, read_stocks
+from provisioner.workflows.spares.reading import (
+    Stocked,
+    list_clusters,
+    read_stocks,
+    silent_locations,
+)
 from provisioner.workflows.spares.restock import Restock, Taken
 from provisioner.workflows.start import Started
 from provisioner.workflows.up import UpOptions
 
-# In seconds: how long a job waits for the store in all, and for GKE's listing.
-_STORE_BUDGET, _LISTING_TIMEOUT = 2.0, 5.0
+# In seconds: how long a job waits for the store in all, and for GKE to show the spares.
+_STORE_BUDGET, _GKE_TIMEOUT = 2.0, 5.0
 _MOST_CLAIMS = _MOST_REASONS = 3
 
 
@@ -72,11 +78,14 @@ class Claimant:
         if not (self._restock and found):
             return started
         world, job = self._world, started.ledger.run
-        until = world.runtime.now() + _LISTING_TIMEOUT
-        shown = list_clusters(world, (one.spare for one in found), until, [])
+        spares, until = [one.spare for one in found], world.runtime.now() + _GKE_TIMEOUT
+        probe = world.runtime.in_background(partial(silent_locations, world, spares, until))
+        shown = list_clusters(world, spares, until, [])
+        if not wait_for(world, probe, after_signal=0):
+            return started
         self._restock.repair(started.ledger, found, shown)
-        claim = _Claim(world, self._restock, job, shown, options, control, self._store_budget)
-        return claim.run(started, found)
+        known, budget = (job, shown, probe.result()), self._store_budget
+        return _Claim(world, self._restock, *known, options, control, budget).run(started, found)
 
     def up_ended(self, run: RunRecord) -> None:
         if self._restock:
@@ -96,6 +105,8 @@ class _Claim:
     # The job's run as it was before any claim.
     job: RunRecord
     shown: Shown
+    # The projects and locations in which GKE does not answer.
+    silent: set[tuple[str, str]]
     options: UpOptions
     control: UpControl
     # What is left of the seconds that the job may spend waiting for the store.
@@ -118,7 +129,7 @@ class _Claim:
             world.say("warning", f"{offer.spare.id} is unhealthy: {check.message}", ledger.run.id)
             self.why_none = "those that were tried are unhealthy"
             # The next spare would be just as far out of this machine's reach.
-            if check.error_class in ("network", "permission"):
+            if check.error_class in ("network", "permission", *REPEATABLE):
                 break
         world.say("notice", f"no spare: {self.why_none}", ledger.run.id)
         return started
@@ -132,8 +143,15 @@ class _Claim:
         return sorted(offers, key=lambda pair: pair[1].rank)
 
     def _judge(self, stocked: Stocked, spare: SpareRecord) -> Offer | str:
-        groups, now = groups_of(self.restock.spec, self.job), self.world.runtime.now()
-        return choice.offer_for(self.job, groups, stocked.stock, spare, self.shown, now)
+        """Return how the job would use the spare or, in words that follow "it is", why not."""
+        spec, stock, now = self.restock.spec, stocked.stock, self.world.runtime.now()
+        offer = choice.offer_for(self.job, groups_of(spec, self.job), stock, spare, self.shown, now)
+        if isinstance(offer, str):
+            return offer
+        for one in offer.clusters:
+            if (one.project, one.location) in self.silent:
+                return f"in {one.location}, where GKE does not answer"
+        return wrong_version_in(spec, stock, spare.run, self.shown) or offer
 
     def _take_one(self, offers: list[tuple[Stocked, Offer]]) -> Taken | None:
         """Try the offers in turn, within the job's time for the store, and remove those tried."""

@@ -33,6 +33,7 @@ from provisioner.workflows.up import UpOptions
 # Each spare is polled by itself, and this many stay within GKE's limit of requests a minute.
 MAX_COUNT = 50
 _HEARTBEAT = 60.0
+_LONGEST_EXCLUSION = 30 * 86400
 
 
 def check_request(spec: Spec, count: int, max_age: float) -> None:
@@ -44,6 +45,13 @@ def check_request(spec: Spec, count: int, max_age: float) -> None:
         raise UsageError(f"{count} spares are {clusters:,} clusters. The most is {MAX_CLUSTERS}.")
     if not 0 < max_age < math.inf:
         raise UsageError("max-age must be more than 0, such as 4h.")
+    # A spare's maintenance exclusion ends at its expiry, and must cover the job that claims it.
+    frozen = any(place.settings.no_upgrades for profile in spec.up for place in profile.places)
+    if frozen and count and max_age + (spec.ttl or math.inf) > _LONGEST_EXCLUSION:
+        raise UsageError(
+            "`no_upgrades` holds upgrades off for at most 30 days. Lower max-age or `ttl`, "
+            "so that they add up to no more."
+        )
 
 
 def fill(

@@ -118,29 +118,29 @@ class _Order:
             on_update=self._updated,
         ).ledger()
         started = Started(ledger, self._hold, False, world.runtime.now(), claimable=True)
+        was_ready, was_ordered = run.state == "ready", bool(run.attempts)
         with orderer.leave.waking(self._control.stop):
-            if run.state == "ready":
-                self._check()
-                return
-            if not run.attempts:
+            if not was_ordered:
                 ledger.remember(self._plan_routes())
-            run = up(world, self._spec, started, orderer.options, self._control, lambda run: None)
-        if not self._control.stopped and run.state not in ("ready", "down"):
-            raise up_error(run)
-
-    def _check(self) -> None:
-        quiet, spec = replace(self._world, emit=lambda event: None), self._spec
-        run, until = self._spare.run, quiet.runtime.now() + spec.timeout
-        reads = read_clusters(quiet, spec, run)
-        failure = reads if isinstance(reads, Failure) else None
-        if not isinstance(reads, Failure):
-            readiness = self._orderer.options.readiness
-            surveyed = survey_clusters(
-                quiet, spec, run, reads, self._control, until, readiness=readiness
-            )
-            failure = surveyed if isinstance(surveyed, Failure) else None
+            if not was_ready:
+                run = up(world, self._spec, started, orderer.options, self._control, lambda _: None)
+            if self._control.stopped or run.state == "down":
+                return
+            if run.state != "ready":
+                raise up_error(run)
+            # A spare that nobody has watched may have broken, or GKE may have upgraded it.
+            failure = was_ordered and self._check(run, survey=was_ready)
         if failure and not self._control.stopped:
             self._fail(failure, discard=failure.error_class not in _NOT_THE_SPARES_FAULT)
+
+    def _check(self, run: RunRecord, *, survey: bool) -> Failure | None:
+        quiet, spec = replace(self._world, emit=lambda event: None), self._spec
+        if isinstance(reads := read_clusters(quiet, spec, run), Failure):
+            return reads
+        until = quiet.runtime.now() + spec.timeout
+        survey = survey and self._orderer.options.readiness
+        result = survey_clusters(quiet, spec, run, reads, self._control, until, readiness=survey)
+        return result if isinstance(result, Failure) else None
 
     def _plan_routes(self) -> Edit:
         projects = {profile.name: profile.project for profile in self._spare.run.profiles}

@@ -14,7 +14,7 @@ from provisioner.engine.world import World
 from provisioner.errors import ProvisionError
 from provisioner.policy.ownership import Found
 from provisioner.policy.spares.choice import Shown
-from provisioner.resources.cluster.kind import ClusterKind
+from provisioner.resources.cluster.kind import ClusterKind, address
 from provisioner.state.records import Key
 from provisioner.state.spares import (
     Slot,
@@ -98,6 +98,21 @@ def list_clusters(
     fetches = {record.project: partial(fetch, record.project) for record in records}
     listings = call_all(world, until, fetches, problems, "GKE")
     return {key: found for listing in listings.values() for key, found in listing.items()}
+
+
+def silent_locations(
+    world: World, spares: Iterable[SpareRecord], until: float
+) -> set[tuple[str, str]]:
+    """Return each project and location where a spare cannot be read, although it may be listed."""
+    gke = world.gke(QUICK_POLL)
+    records = (record for spare in spares for record in spare.run.clusters if record.wanted)
+    reads = {
+        (one.project, one.location): partial(
+            gke.retry, partial(gke.cluster, address(one)), QUICK_TRIES, until
+        )
+        for one in records
+    }
+    return reads.keys() - call_all(world, until, reads, []).keys()
 
 
 def call_all(

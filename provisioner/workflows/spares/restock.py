@@ -15,6 +15,7 @@ from provisioner.errors import ProvisionError
 from provisioner.policy.spares import slots
 from provisioner.policy.spares.adoption import from_a_spare
 from provisioner.policy.spares.choice import Offer, Shown, condition, needs_attention
+from provisioner.policy.spares.versions import wrong_version_in
 from provisioner.resources.cluster.claim_labels import put_on_own_labels
 from provisioner.runtime import Cancellation
 from provisioner.spec import Spec
@@ -63,13 +64,16 @@ class Restock:
             self._awaited.append(self._start("The spare's replacement was not ordered", order))
 
     def repair(self, job: Ledger, found: Sequence[Stocked], shown: Shown) -> None:
-        """Carry on or replace a few of the spares that are stuck or broken."""
+        """Carry on or replace a few of the spares that are stuck, broken or upgraded."""
         runtime, now = self._world.runtime, self._world.runtime.now()
         needy = [
             one
             for one in found
-            if needs_attention(one.spare, shown, now)
-            and not slots.why_unwanted(one.stock, one.at, one.spare, now)
+            if not slots.why_unwanted(one.stock, one.at, one.spare, now)
+            and (
+                needs_attention(one.spare, shown, now)
+                or wrong_version_in(self.spec, one.stock, one.spare.run, shown)
+            )
         ]
         for one in runtime.random.sample(needy, min(len(needy), _MOST_REPAIRS)):
             future = self._start(f"{one.spare.id} was not repaired", partial(self._mend, job, one))

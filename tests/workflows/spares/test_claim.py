@@ -114,7 +114,7 @@ def test_a_job_that_gets_no_spare_is_told_why(sim, stock, keys, why):
     assert states(sim) == ["ready", "ready"]
 
 
-@pytest.mark.parametrize("keys", [{"exact_name": True}, {"no_upgrades": True}, {}])
+@pytest.mark.parametrize("keys", [{"exact_name": True}, {}])
 def test_some_specs_never_look_and_cannot_be_stocked(sim, stock, keys):
     wanted, calls = job(**keys).model_copy(update={"spares": bool(keys)}), []
     up = sim.up(wanted)
