@@ -19,12 +19,14 @@ from provisioner.policy.deletes import CLEANUP_TIMEOUT, WaitUntil, is_doomed_or_
 from provisioner.policy.demand import demand_of
 from provisioner.policy.spares import match
 from provisioner.resources import kinds
-from provisioner.results import Cleanup, CleanupError
+from provisioner.results import Cleanup, CleanupError, UpError
 from provisioner.spec import Spec
 from provisioner.spec.profile import MAX_CLUSTERS
 from provisioner.state.ledger import Ledger
 from provisioner.state.spares import SlotId, StockRecord, update_stock
+from provisioner.text import counted
 from provisioner.workflows.down import STILL_CREATING, delete_and_wait, report
+from provisioner.workflows.spares.listing import other_stocks
 from provisioner.workflows.spares.order import Orderer
 from provisioner.workflows.spares.reading import call_all, read_stocks
 from provisioner.workflows.spares.review import review
@@ -91,6 +93,9 @@ def fill(
     ]
     errors = [ProvisionError(problem) for problem in found.stocks.problems]
     errors += _failures_of(world, orders)
+    if any(map(_met_a_quota, errors)):
+        for line in other_stocks(world, spec, projects, "may hold the quota"):
+            warn(line)
     if wait_for(world, deleting):
         errors += _undeleted(world, deleting.result())
     return stock_id, errors
@@ -115,12 +120,16 @@ def drain(world: World, stock_id: str | None, until: WaitUntil, timeout: float) 
             problems.append(f"Stock {name} is at {stock.endpoint}. Pass that as --endpoint.")
     if not before.settings and not problems:
         which = "no stock" if stock_id is None else "no stock of this spec"
-        others = " `provision spares list` shows those of other specs." * bool(stock_id)
-        world.say("notice", f"{world.store.location} has {which}.{others}")
+        world.say("notice", f"{world.store.location} has {which}.")
     emptied = call_all(world, store_deadline, updates, problems)
     found = review(world, store_deadline, emptied.__contains__)
     cleanup = _delete(world, [*found.spares, *found.jobs], until, deadline)
     return replace(cleanup, problems=tuple(dict.fromkeys((*problems, *found.stocks.problems))))
+
+
+def _met_a_quota(error: ProvisionError) -> bool:
+    attempts = error.attempts if isinstance(error, UpError) else ()
+    return any(one.error_class in ("quota_location", "quota_project") for one in attempts)
 
 
 def _undeleted(world: World, cleanup: Cleanup) -> Iterator[ProvisionError]:
@@ -138,7 +147,7 @@ def _failures_of(world: World, orders: Sequence[Future[None]]) -> Iterator[Provi
         while not wait_for(world, order, now() + _HEARTBEAT):
             if world.cancellation.requested:
                 return
-            left = _counted(sum(not one.done() for one in orders), "spare")
+            left = counted(sum(not one.done() for one in orders), "spare")
             world.say("heartbeat", f"still at work after {format_duration(now() - began)}: {left}")
         try:
             order.result()
@@ -174,11 +183,7 @@ def _cost(spec: Spec, stock: StockRecord) -> str:
     clusters = stock.count * sum(profile.count for profile in spec.up)
     nodes = ", ".join(f"{count} {name}" for name, count in sorted(machines.items()))
     return (
-        f"keeping {_counted(stock.count, 'spare')} running, each for up to "
-        f"{format_duration(stock.max_age)}. {_counted(clusters, 'cluster')}"
+        f"keeping {counted(stock.count, 'spare')} running, each for up to "
+        f"{format_duration(stock.max_age)}. {counted(clusters, 'cluster')}"
         f"{f' with {nodes} nodes' if nodes else ''} will be billed while waiting for jobs."
     )
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"

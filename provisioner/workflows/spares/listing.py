@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
 
 from provisioner.engine.world import World
+from provisioner.policy.spares import match
 from provisioner.policy.spares.choice import Shown, condition, too_old
 from provisioner.results import Spare, SpareState, Stock, Stocks
+from provisioner.spec import Spec
 from provisioner.state.spares import SpareRecord, StockRecord
+from provisioner.text import counted
 from provisioner.workflows.spares.reading import list_clusters, read_stocks
 
-_TIMEOUT = 60.0
+_TIMEOUT, _STORE_TIMEOUT = 60.0, 10.0
 # From best to worst.
 _STATES: dict[str, SpareState] = {
     "running": "ready",
@@ -43,6 +47,29 @@ def list_stocks(world: World, only: Callable[[str], bool] = lambda stock_id: Tru
                 "Run `provision spares fill` or `provision spares drain`."
             )
     return Stocks(tuple(stocks), tuple(found.problems))
+
+
+def other_stocks(world: World, spec: Spec, projects: Mapping[str, str], which: str) -> list[str]:
+    """Describe the other specs' stocks in these projects. An edit of a spec leaves one behind."""
+    own = match.stock_id(spec, projects, world.endpoint)
+    found = read_stocks(world, world.runtime.now() + _STORE_TIMEOUT, own.__ne__)
+    counts = Counter(
+        (stock.id, record.project)
+        for _, stock, spare in found.in_stock()
+        for record in spare.run.clusters
+        if record.wanted and record.project in projects.values()
+    )
+    lines = []
+    for (name, project), count in counts.items():
+        if (stock := found.settings[name]) and stock.endpoint == world.endpoint:
+            why = match.difference(stock, spec, projects, world.endpoint) or "has other locations"
+            lines.append(
+                f"Stock {name}, filled for {', '.join(one.name for one in stock.profiles)}, has "
+                f"{counted(count, 'cluster')} in {project}, which {which}. It {why}. To delete its "
+                "spares, run `provision spares drain` with the spec that filled it, or with no "
+                "spec for every stock."
+            )
+    return lines
 
 
 def _described(stock: StockRecord, spare: SpareRecord, shown: Shown, now: float) -> Spare:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -71,18 +72,44 @@ class Orderer:
         return None
 
     def carry_on(self, at: SlotId, spare: SpareRecord) -> None:
-        """Raise if the spare has failed. Do nothing while another process is bringing it up."""
-        try:
-            hold = hold_run(self.world, spare.id, self.spec)
-        except HeldError:
-            self.world.say("notice", f"Another process is bringing {spare.id} up.", spare.id)
+        """Bring the spare up, and raise if it fails, whether in this process or in another."""
+        if not (hold := self._wait_for_hold(spare.id)):
             return
         try:
-            latest = read_slot(self.world.store, at).find(spare.id)
-            if latest and latest.in_stock and not self.leave.requested:
-                _Order(self, at, latest, hold).run()
+            slot = read_slot(self.world.store, at)
+            if (latest := slot.find(spare.id)) and latest.in_stock:
+                if not self.leave.requested:
+                    _Order(self, at, latest, hold).run()
+                return
         finally:
             hold.release()
+        # The spare left the stock while this process was not watching it.
+        if self.only_order or (latest and latest.claim):
+            return
+        if slot.stocked:
+            self.carry_on(at, slot.stocked)
+        elif not slots.is_surplus(read_stock(self.world.store, at.stock), at):
+            if latest and latest.run.failure:
+                raise up_error(latest.run)
+            raise ProvisionError(f"{spare.id} has failed in another process, whose log says why.")
+
+    def _wait_for_hold(self, spare_id: str) -> Hold | None:
+        """A job leaves a spare to the process that holds it. `fill` has to see how it ends."""
+        world, said = self.world, False
+        until = world.runtime.now() + self.spec.timeout
+        while not self.leave.requested:
+            with contextlib.suppress(HeldError):
+                return hold_run(world, spare_id, self.spec)
+            if self.only_order:
+                break
+            if world.runtime.now() >= until:
+                message = f"Another process still holds {spare_id} after the spec's `timeout`."
+                raise ProvisionError(message, "timeout")
+            if not said:
+                world.say("notice", f"Another process is bringing {spare_id} up.", spare_id)
+            said = True
+            world.runtime.sleep(self.spec.timing.poll)
+        return None
 
     def _reserve(self, at: SlotId) -> SpareRecord | None:
         store, new = self.world.store, self.new_spare()
