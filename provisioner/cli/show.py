@@ -20,7 +20,7 @@ from provisioner.errors import ProvisionError
 from provisioner.text import printable
 
 if TYPE_CHECKING:
-    from provisioner.results import Run
+    from provisioner.results import NetworkResource, Run
     from provisioner.runs.workspace import Workspace
 
 
@@ -33,43 +33,51 @@ def expires_in(expires_at: int | None) -> str:
 
 @click.command(short_help="Show runs and their clusters.")
 @click.option("--all", "everything", is_flag=True, help="Every run in the store but the retired.")
+@options.timeout("30s", "How long to wait for Google.")
 @options.run_id
 @options.workspace
 @pass_output
-def status(output: Output, /, everything: bool, run_id: str | None, **settings: Any) -> None:
-    """Show what the ledger says of this directory's runs, or of the one named."""
-    from provisioner.ci.documents import run_document
+def status(
+    output: Output, /, everything: bool, timeout: float, run_id: str | None, **settings: Any
+) -> None:
+    """Show this directory's runs, or the one named, as Google has them now."""
+    from provisioner.ci.documents import cluster_document, run_document
     from provisioner.ci.notes import lease_note
-    from provisioner.results import Run
+    from provisioner.results import Cluster, Run
     from provisioner.runs.find_runs import select, select_all
     from provisioner.runs.workspace import named_run
+    from provisioner.workflows.status import ask_google
 
     with _workspace(output, settings) as workspace:
         selection = select_all(workspace) if everything else select(workspace, named_run(run_id))
-    runs = [Run.of(x.run, selection.kubeconfigs.get(x.run.id)) for x in selection.ledgers]
-    output.document.update(runs=[run_document(run) for run in runs], problems=selection.problems)
+        found = ask_google(workspace.world, [one.run for one in selection.ledgers], timeout)
+        if everything and not found.runs:
+            _warn_of_a_missing_store(workspace)
+    runs = [Run.of(record, selection.kubeconfigs.get(record.id)) for record in found.runs]
+    problems = [*selection.problems, *found.problems]
+    output.document.update(runs=[], problems=problems)
     rows: list[tuple[str, ...]] = []
-    for run, ledger in zip(runs, selection.ledgers, strict=True):
-        short = {(c.name, c.location) for c in ledger.run.clusters if c.evidence and c.creating}
-        clusters = (*run.clusters, *run.pending_cleanup, *run.deleting)
-        head = run.id, run.state, expires_in(run.expires_at) if clusters or run.networks else "-"
-        rows += [
-            (
-                *head,
-                c.context,
-                c.name,
-                c.location,
-                c.state + " (stockout)" * ((c.name, c.location) in short),
-            )
-            for c in clusters
-        ]
-        rows += [(*head, "-", one.name, one.location, one.state) for one in run.networks]
-        rows += [] if clusters or run.networks else [(*head, "-", "-", "-", "-")]
+    for run, record in zip(runs, found.runs, strict=True):
+        vanished = [Cluster.of(c) for c in record.clusters if c.gone and c.seen and not c.doom]
+        unconfirmed = [one for one in record.resources if one.key in found.unconfirmed]
+        more = {"vanished": list(map(cluster_document, vanished))}
+        names = {"unconfirmed": [one.name for one in unconfirmed]}
+        output.document["runs"].append(run_document(run) | more | names)
+        notes = {c.address: " (stockout)" for c in record.clusters if c.evidence and c.creating}
+        notes |= {one.address: " (unconfirmed)" for one in unconfirmed}
+        shown: list[Cluster | NetworkResource] = [*run.clusters, *vanished, *run.pending_cleanup]
+        shown += [*run.deleting, *run.networks]
+        head = run.id, run.state, expires_in(run.expires_at) if shown else "-"
+        for one in shown:
+            state = one.state + notes.get((one.project, one.location, one.name), "")
+            context = one.context if isinstance(one, Cluster) else "-"
+            rows.append((*head, context, one.name, one.location, state))
+        rows += [] if shown else [(*head, "-", "-", "-", "-")]
     if rows:
         output.table(
             [("RUN", "RUN STATE", "EXPIRES", "CONTEXT", "CLUSTER", "LOCATION", "STATE"), *rows]
         )
-    elif not selection.problems:
+    elif not problems:
         output.result(
             "No runs." if everything else "No run was begun here. --all shows the store's."
         )
@@ -78,8 +86,8 @@ def status(output: Output, /, everything: bool, run_id: str | None, **settings: 
             output.result(printable(f"{run.id}: claimed {run.spare}"))
         if run.lease:
             output.result(printable(f"{run.id}: {lease_note(run.lease)}"))
-    if selection.problems:
-        raise ProvisionError("\n".join(selection.problems))
+    if problems:
+        raise ProvisionError("\n".join(problems))
 
 
 @click.command(short_help="Print shell variables that lead to the clusters.")
@@ -128,6 +136,8 @@ def stockouts(output: Output, /, **settings: Any) -> None:
     now = time.time()
     with _workspace(output, settings) as workspace:
         notes = [note for note in read_board(workspace.world.store) if note.until > now]
+        if not notes:
+            _warn_of_a_missing_store(workspace)
     output.document["stockouts"] = [asdict(note) for note in notes]
     rows = [
         (n.location, n.machines, f"{format_duration(now - n.noted_at)} ago", n.run_id)
@@ -137,6 +147,13 @@ def stockouts(output: Output, /, **settings: Any) -> None:
         output.table([("LOCATION", "OUT OF", "SEEN", "BY RUN"), *rows])
     else:
         output.result("No recent stockouts.")
+
+
+def _warn_of_a_missing_store(workspace: Workspace) -> None:
+    from provisioner.state.store import missing_store
+
+    if missing := missing_store(workspace.world.store):
+        workspace.world.say("warning", missing)
 
 
 @contextlib.contextmanager

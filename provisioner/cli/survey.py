@@ -116,11 +116,14 @@ def history(output: Output, /, since: float, **settings: Any) -> None:
     from provisioner.fleet import history_report
     from provisioner.fleet.history import read_history
     from provisioner.runs.workspace import Workspace
+    from provisioner.state.store import missing_store
 
     output.document.update(locations=[], problems=[])
     with interruptible(output):
         workspace = Workspace(**settings)
         found = read_history(workspace.world, since, workspace.project)
+        if not found.tally.runs and (missing := missing_store(workspace.world.store)):
+            output.warn(missing)
     output.document.update(history_report.document(found))
     of_project = f" for the project {workspace.project}" if workspace.project else ""
     where = f"{workspace.world.store.location}{of_project}"

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 from provisioner.errors import ProvisionError
 from provisioner.policy.spares.match import stock_id
 from provisioner.results import Cleanup, Stocks
 from provisioner.runs.waiting import interrupted, run_and_wait
 from provisioner.runs.workspace import Workspace
 from provisioner.spec import Spec
+from provisioner.state.store import missing_store
 from provisioner.workflows.spares import fill, listing
 from provisioner.workflows.up import UpOptions
 
@@ -36,7 +35,13 @@ def fill_stock(
 
 
 def list_stocks(workspace: Workspace) -> Stocks:
-    return run_and_wait(workspace, partial(listing.list_stocks, workspace.world))
+    def work() -> Stocks:
+        found = listing.list_stocks(world := workspace.world)
+        if not (found.stocks or found.problems) and (missing := missing_store(world.store)):
+            world.say("warning", missing)
+        return found
+
+    return run_and_wait(workspace, work)
 
 
 def drain_stocks(
@@ -46,6 +51,8 @@ def drain_stocks(
 
     def work() -> Cleanup:
         name = stock_id(spec, workspace.projects_of(spec), world.endpoint) if spec else None
-        return fill.drain(world, name, "gone" if wait else "now", timeout)
+        cleanup = fill.drain(world, name, "gone" if wait else "now", timeout)
+        missing = cleanup == Cleanup() and missing_store(world.store)
+        return Cleanup(problems=(missing,)) if missing else cleanup
 
     return run_and_wait(workspace, work)

@@ -1,0 +1,69 @@
+"""Brings stored runs up to date with what Google shows now, in memory only."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from provisioner.engine.reader import Reader
+from provisioner.engine.world import World
+from provisioner.errors import REPEATABLE, ProvisionError, UsageError
+from provisioner.gke.classification import with_advice
+from provisioner.policy.observations import Observation, absorb
+from provisioner.resources import kinds
+from provisioner.runtime import Backoff
+from provisioner.state.records import Key, ResourceRecord, RunRecord
+from provisioner.workflows.spares.reading import call_all
+
+_TRIES = 3
+
+
+@dataclass
+class Status:
+    runs: list[RunRecord] = field(default_factory=list)
+    # The resources that could not be read, so that their state is only the ledger's, and why.
+    unconfirmed: set[Key] = field(default_factory=set)
+    problems: list[str] = field(default_factory=list)
+
+
+def ask_google(world: World, runs: Sequence[RunRecord], timeout: float) -> Status:
+    """A ready run that has lost a cluster is shown as failed, as a repeated `up` would find it."""
+    until, reads, problems = world.runtime.now() + timeout, {}, list[str]()
+    for run in runs:
+        live = [record for record in run.resources if record.may_exist]
+        try:
+            if live:
+                world.check_endpoint(run.id, run.endpoint)
+            reads |= {record.key: partial(_read, world, run, record) for record in live}
+        except UsageError as error:
+            problems.append(str(error))
+    observed = call_all(world, until, reads, problems, "Google")
+    status = Status(problems=list(dict.fromkeys(problems)))
+    for stored in runs:
+        status.unconfirmed |= {r.key for r in stored.resources if r.may_exist} - observed.keys()
+        run = absorb(stored, observed, world.runtime.now())
+        lost = any(c.state in ("gone", "deleting", "failed") for c in run.clusters if not c.doom)
+        if run.state == "ready" and lost:
+            run = replace(run, state="down" if run.expired(world.runtime.now()) else "failed")
+        status.runs.append(run)
+    return status
+
+
+def _read(world: World, run: RunRecord, record: ResourceRecord) -> Sequence[Observation]:
+    kind = kinds(world, run.timing.poll)[record.kind]
+    reader = Reader(
+        kind, world.runtime.clock, record, run.timing.settle, record.doom is not None, False
+    )
+
+    def read() -> Sequence[Observation]:
+        reading = reader.read()
+        if reading.error and reading.owner == "unknown":
+            why = f"Cannot ask Google about {record.name}: {with_advice(reading.error)}"
+            raise ProvisionError(why, reading.error.error_class)
+        return reading.observations
+
+    def passing(error: BaseException) -> bool:
+        return isinstance(error, ProvisionError) and error.error_class in REPEATABLE
+
+    return Backoff(world.runtime, min(run.timing.poll, 1)).retrying(passing, _TRIES)(read)
