@@ -95,6 +95,24 @@ _DELETING_LEFTOVERS = tuple(
         ),
     }.items()
 )
+# A run's own network goes with what others have put into it, and cannot go before.
+_PLUMBING = (
+    Need(
+        "`create_network`",
+        _NETWORK_ADMIN,
+        (
+            *_each("compute", f"{_BALANCER_PARTS} firewalls subnetworks", "list"),
+            *_each("compute", "instances vpnGateways targetVpnGateways", "list"),
+            *_each("compute", "routes routers", "list get delete"),
+            "compute.zoneOperations.get",
+        ),
+    ),
+    Need(
+        "`create_network`",
+        "roles/compute.loadBalancerAdmin",
+        _each("compute", f"{_BALANCER_PARTS} {_OTHER_SCOPES}", "get delete"),
+    ),
+)
 _DELETING_SUBNETS = Need(
     "`leftovers: delete`", _NETWORK_ADMIN, _each("compute", "subnetworks", "get delete")
 )
@@ -113,7 +131,7 @@ def _needs(spec: Spec, site: Site) -> Iterator[tuple[str, Need]]:
         _CLUSTERS: True,
         _READINESS: waits,
         _DNS_ENDPOINT: waits and settings.dns_endpoint,
-        _NETWORK: settings.create_network,
+        **dict.fromkeys((_NETWORK, *_PLUMBING), settings.create_network),
         _NAT: settings.nat,
         _RELABELLING: True,
         _EARLY_WARNING: True,

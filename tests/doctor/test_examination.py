@@ -228,6 +228,7 @@ RULE = {"firewall": [{"allow": ["tcp:80"], "source_ranges": ["10.0.0.0/8"]}]}
         ("compute.subnetworks.create", {"create_network": True}, "compute.networkAdmin"),
         ("compute.routers.create", {"create_network": True, "nat": True}, "compute.networkAdmin"),
         ("compute.firewalls.create", {"create_network": True}, "compute.securityAdmin"),
+        ("compute.instances.list", {"create_network": True}, "compute.networkAdmin"),
         ("compute.firewalls.delete", RULE, "compute.securityAdmin"),
         ("container.pods.list", {"readiness": {}}, "container.developer"),
     ],
@@ -238,6 +239,13 @@ def test_a_permission_is_needed_only_by_the_key_that_uses_it(permission, keys, r
         ((*_, text),) = found(sim, alone(**keys))
     assert f"lacks {permission}, " in text
     assert f"`roles/{role}`" in text
+
+
+@pytest.mark.parametrize("kind", ["networkEndpointGroups", "instanceGroups"])
+def test_a_network_needs_the_role_that_deletes_the_groups_in_it(kind):
+    with Sim(missing_permissions=[f"compute.{kind}.delete"]) as sim:
+        ((*_, text),) = found(sim, alone(create_network=True))
+    assert "`roles/compute.loadBalancerAdmin`" in text
 
 
 @pytest.mark.slow
