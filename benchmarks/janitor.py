@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.growth import judge_growth
 from benchmarks.processes import Cost, Sandbox, sandbox
 from provisioner.emulator import Emulator
-from provisioner.emulator.kubernetes.certificates import loopback_tls
+from provisioner.emulator.kubernetes.hosting import loopback_tls
 from provisioner.gke import labels
 from provisioner.state.ledger import encode
 from provisioner.state.records import RunRecord

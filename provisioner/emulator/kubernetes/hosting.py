@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import socket
+import ssl
 import threading
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 
 from provisioner.emulator.gke.control_planes import ControlPlanes
 from provisioner.emulator.gke.records import Cluster
@@ -33,9 +34,6 @@ class HostedControlPlanes(ControlPlanes):
             self._server = server
 
     def address(self, cluster: Cluster) -> Address:
-        # Imported here, as a client that never reads a running cluster need not wait for it.
-        from provisioner.emulator.kubernetes.certificates import loopback_tls
-
         with self._lock:
             if self._server is None or self._settings.endpoint:
                 return super().address(cluster)
@@ -73,6 +71,17 @@ class HostedControlPlanes(ControlPlanes):
         if cluster.gone_at is not None or cluster.control_plane_away:
             return Reply(NO_ANSWER, dropped=True)
         return api.handle(method, target, body, headers)
+
+
+@cache
+def loopback_tls() -> tuple[ssl.SSLContext, bytes]:
+    """Return a server's context, and the PEM of a throwaway authority for its clients to trust."""
+    # It is slow to import, and a client that never reads a running cluster need not wait for it.
+    import trustme
+
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert(HOST, "localhost").configure_cert(context)
+    return context, authority.cert_pem.bytes()
 
 
 def _closed_port() -> socket.socket:
