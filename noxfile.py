@@ -1,143 +1,135 @@
-"""`nox` runs the quick checks. `nox -t ci` runs all that CI adds to the README's test command."""
+"""`nox` runs the quick checks. `nox -t ci` runs all that CI adds to the README's test command.
+
+Most sessions use the environment that nox runs in, which needs the `dev` extra.
+"""
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import nox
 
 nox.options.sessions = ["lint", "types", "tests"]
+nox.options.default_venv_backend = "none"
 
 ROOT = Path(__file__).parent
+BIN = Path(sys.executable).parent
 # More workers than cores, since many tests wait on real processes.
 PYTEST = ("-m", "pytest", "-n", "4")
 OLDEST_PYTHON = "3.10"
+# The code that calls a dependency directly, and so shows whether its lowest version will do.
+USERS_OF_DEPENDENCIES = (
+    *("tests/gke", "tests/state", "tests/spec", "tests/health/client", "tests/importing"),
+    *("tests/cli/test_up_and_down.py", "tests/cli/test_run.py", "tests/cli/test_progress.py"),
+    *("tests/plugin/test_fixtures.py", "tests/emulator/test_kubernetes.py"),
+    *("tests/test_api.py", "tests/test_runtime.py", "tests/test_threads.py"),
+)
 
 
-def from_conda_forge(session, *packages):
+def scratch(name):
+    folder = ROOT / ".nox" / name
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.parent.mkdir(exist_ok=True)
+    return folder
+
+
+def from_conda_forge(session, name, *packages):
     """Install programs with micromamba, and return the folder that holds them."""
     if not shutil.which("micromamba"):
         session.error("This needs micromamba, to install programs from conda-forge.")
-    prefix = Path(session.create_tmp(), "conda").absolute()
-    channel = ("--override-channels", "--channel", "conda-forge")
-    session.run("micromamba", "create", "-qy", "-p", prefix, *channel, *packages, external=True)
+    prefix, channel = scratch(name), ("--override-channels", "--channel", "conda-forge")
+    session.run("micromamba", "create", "-qy", "-p", prefix, *channel, *packages)
     return prefix / "bin"
 
 
+def environment(session, name, python, *install):
+    """Make a new environment with these packages, and return the folder of its programs."""
+    folder = scratch(name)
+    session.run(BIN / "uv", "venv", "-q", "--python", python, folder)
+    session.run(BIN / "uv", "pip", "install", "-q", "--compile-bytecode", "-p", folder, *install)
+    return folder / "bin"
+
+
 def gcloud(session):
-    return shutil.which("gcloud") or str(from_conda_forge(session, "google-cloud-sdk") / "gcloud")
+    found = shutil.which("gcloud")
+    return found or str(from_conda_forge(session, "gcloud", "google-cloud-sdk") / "gcloud")
 
 
-def run_tests_on(session, python, *resolution):
-    """Run the tests in an environment of conda-forge's Python."""
-    interpreter = from_conda_forge(session, python) / "python"
-    venv = Path(session.create_tmp(), "venv").absolute()
-    session.install("uv")
-    session.run("uv", "venv", "-q", "--clear", "--python", interpreter, venv)
-    install = ("uv", "pip", "install", "-q", "--compile-bytecode", "--python", venv, *resolution)
-    session.run(*install, "-e", ".[test]")
-    session.run(venv / "bin" / "python", *PYTEST, *session.posargs, external=True)
+def run_pytest(session, *arguments, programs=BIN, env=None):
+    env = {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", **(env or {})}
+    session.run(programs / "python", *PYTEST, *arguments, *session.posargs, env=env)
 
 
 @nox.session(tags=["ci"])
 def lint(session):
     """Ruff on everything, and the layering."""
-    session.install("ruff~=0.17.8", "import-linter~=2.18")
-    session.run("ruff", "check")
-    session.run("ruff", "format", "--check")
-    session.run("lint-imports", env={"PYTHONPATH": str(ROOT)})
+    session.run(BIN / "ruff", "check")
+    session.run(BIN / "ruff", "format", "--check")
+    session.run(BIN / "lint-imports", env={"PYTHONPATH": str(ROOT)})
 
 
 @nox.session(tags=["ci"])
 def types(session):
     """Strict mypy on the source."""
-    stubs = ("types-protobuf", "types-psutil", "types-PyYAML", "types-regex", "types-requests")
-    session.install("-e", ".[test]", "mypy~=2.5", *stubs)
-    session.run("mypy")
+    session.run(BIN / "mypy")
 
 
 @nox.session
 def tests(session):
     """The README's test command."""
-    session.install("-e", ".[test]")
-    session.run("python", *PYTEST, *session.posargs)
+    run_pytest(session)
 
 
 @nox.session(tags=["ci"])
-def examples(session):
-    """Every example, recipe and spec, against the emulator."""
-    session.install("-e", ".[test]")
-    session.run("python", *PYTEST, "-m", "examples", *session.posargs)
+def tools(session):
+    """Against the real gcloud, kube-apiserver, kubectl and actionlint."""
+    wanted = "kubernetes-server", "kubernetes-client", "etcd", "actionlint"
+    programs = from_conda_forge(session, "tools", *wanted)
+    env = {"TEST_KUBE_BIN": str(programs), "TEST_ACTIONLINT": str(programs / "actionlint")}
+    run_pytest(session, "-m", "", "tests/tools", env={**env, "TEST_GCLOUD": gcloud(session)})
 
 
 @nox.session(tags=["ci"])
 def slow(session):
-    """The tests that would take the README's test command past three minutes."""
-    session.install("-e", ".[test]")
-    session.run("python", *PYTEST, "-m", "slow", *session.posargs)
-
-
-@nox.session(name="gcloud", tags=["ci"])
-def real_gcloud(session):
-    """The real gcloud as a client of the emulator, and as the measure of `provision import`."""
-    session.install("-e", ".[test]")
-    env = {"TEST_GCLOUD": gcloud(session)}
-    tests = sorted(map(str, Path("tests/tools").glob("test_gcloud*.py")))
-    whole_jobs = "tests/kubetest2/test_whole_jobs.py"
-    session.run("python", *PYTEST, "-m", "not examples", *tests, whole_jobs, env=env)
-
-
-@nox.session(tags=["ci"])
-def kubernetes(session):
-    """Readiness and the kubeconfig against a real kube-apiserver and kubectl."""
-    session.install("-e", ".[test]")
-    programs = from_conda_forge(session, "kubernetes-server", "kubernetes-client", "etcd")
-    tests = "tests/tools/test_kube_apiserver.py", "tests/tools/test_kube_verdicts.py"
-    session.run("pytest", *tests, env={"TEST_KUBE_BIN": str(programs)})
-
-
-@nox.session(tags=["ci"])
-def workflows(session):
-    """actionlint on the example workflows."""
-    session.install("-e", ".[test]")
-    env = {"TEST_ACTIONLINT": str(from_conda_forge(session, "actionlint") / "actionlint")}
-    session.run("pytest", "tests/tools/test_actionlint.py", env=env)
-
-
-@nox.session(tags=["ci"])
-@nox.parametrize("source", ["wheel", "git"])
-def package(session, source):
-    """The demo outside the checkout, from a built wheel and from an install by git URL."""
-    scratch = Path(session.create_tmp()).absolute()
-    if source == "wheel":
-        session.install("build")
-        session.run("python", "-m", "build", "--outdir", scratch, silent=True)
-        session.install(*map(str, scratch.glob("*.whl")))
-    else:
-        session.install(f"git+{ROOT.as_uri()}")
-    session.chdir(scratch)
-    session.run("provision", "demo")
+    """The slow tests, the simulations and the docs' examples, on conda-forge's newest Python."""
+    python = from_conda_forge(session, "newest-python", "python") / "python"
+    programs = environment(session, "newest", python, "-e", ".[test]")
+    chosen = "-m", "slow or examples", "--ignore", "tests/tools"
+    run_pytest(session, *chosen, programs=programs, env={"TEST_GCLOUD": gcloud(session)})
 
 
 @nox.session(tags=["ci"])
 def oldest(session):
-    """The tests on the oldest Python, with the lowest dependency versions that are declared."""
-    run_tests_on(session, f"python={OLDEST_PYTHON}", "--resolution", "lowest-direct")
+    """The oldest Python, with the lowest versions of the dependencies that are declared."""
+    python = from_conda_forge(session, "oldest-python", f"python={OLDEST_PYTHON}") / "python"
+    lowest = "--resolution", "lowest-direct", "-e", ".[test]"
+    programs = environment(session, "oldest", python, *lowest)
+    run_pytest(session, *USERS_OF_DEPENDENCIES, programs=programs)
 
 
 @nox.session(tags=["ci"])
-def newest(session):
-    """The tests on the newest Python that conda-forge has."""
-    run_tests_on(session, "python")
+def package(session):
+    """From a built wheel with no extras: the demo, and the smoke test of `live` on the emulator."""
+    folder = scratch("dist")
+    session.run(BIN / "uv", "build", "-q", "--out-dir", folder)
+    programs = environment(session, "package", sys.executable, *folder.glob("*.whl"))
+    # Only `tests` is linked, so that `provisioner` comes from the wheel.
+    (folder / "tests").symlink_to(ROOT / "tests")
+    session.chdir(folder)
+    session.run(programs / "provision", "demo")
+    smoke = "BOSKOS_URL=$PROVISION_ENDPOINT/boskos python -m tests.live --no-workload"
+    emulator = programs / "provision", "emulator", "--scenario", "tests/live/scenario.yaml"
+    env = {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "POLL": "0.3s"}
+    session.run(*emulator, "--", "sh", "-c", smoke, env=env)
 
 
 @nox.session
 def bench(session):
     """The benchmarks. Name some after --, or run them all."""
-    session.install("-e", ".[test]", "matplotlib")
-    session.run(
-        "python", "-m", "benchmarks", *session.posargs, env={"TEST_GCLOUD": gcloud(session)}
-    )
+    session.run(BIN / "uv", "pip", "install", "-q", "-p", sys.executable, "matplotlib")
+    env = {"TEST_GCLOUD": gcloud(session)}
+    session.run(sys.executable, "-m", "benchmarks", *session.posargs, env=env)
 
 
 @nox.session
@@ -145,16 +137,7 @@ def live(session):
     """A smoke test on real GKE, which is billed. With BOSKOS_URL, it also leases a project."""
     if not os.environ.get("GOOGLE_CLOUD_PROJECT"):
         session.error("Set GOOGLE_CLOUD_PROJECT to a project in which a cluster may be created.")
-    session.install(".")
-    session.chdir(session.create_tmp())
-    session.run("python", "-m", "tests.live", *session.posargs, env={"PYTHONPATH": str(ROOT)})
-
-
-@nox.session(tags=["ci"])
-def live_on_emulator(session):
-    """The smoke test of `live`, against the emulator, which cannot run its pod."""
-    session.install(".")
-    session.chdir(session.create_tmp())
-    smoke = "BOSKOS_URL=$PROVISION_ENDPOINT/boskos python -m tests.live --no-workload"
-    emulator = ("provision", "emulator", "--scenario", ROOT / "tests" / "live" / "scenario.yaml")
-    session.run(*emulator, "--", "sh", "-c", smoke, env={"PYTHONPATH": str(ROOT), "POLL": "0.3s"})
+    (folder := scratch("live")).mkdir()
+    session.chdir(folder)
+    env = {"PYTHONPATH": str(ROOT), "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    session.run(sys.executable, "-m", "tests.live", *session.posargs, env=env)

@@ -1,7 +1,10 @@
+import pytest
+
 from tests.guarantees.breaks import tables
 from tests.guarantees.sabotage import ROOT
 
 
+@pytest.mark.slow
 def test_every_break_still_fits_the_source_and_names_tests_that_exist():
     stale = [
         one.safeguard
