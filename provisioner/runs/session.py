@@ -88,7 +88,7 @@ class Session:
         # It gets an error if the run's lease is lost. The caller should then stop its tests.
         self.lost = self._lease.lost
         self.lost.add_done_callback(lambda lost: control.fail(Failure("lease", str(lost.result()))))
-        self._spares = Claimant(self._world)
+        self._spares = Claimant(self._world, partial(pointers.cover_tokens, workspace))
         self._ledger: Ledger | None = None
         self._hold: Hold | None = None
         self._was_ready = self._released = False
@@ -148,7 +148,7 @@ class Session:
         try:
             spec, started = self._start_in_time()
             self._releases.append(start_sweep(self._world, started.ledger))
-            started = self._claim_spare(started)
+            started = self._spares.claim(started, self._options, self._control)
             record = up(self._world, spec, started, self._options, self._control, self._on_ready)
             self._spares.up_ended(record)
             outcome = self.run if record.state == "ready" else up_error(record)
@@ -166,12 +166,6 @@ class Session:
             self._handed_over.set_result(outcome)
         else:
             self._handed_over.set_exception(outcome)
-
-    def _claim_spare(self, started: Started) -> Started:
-        started = self._spares.claim(started, self._options, self._control)
-        if started.ledger.run.spare:
-            pointers.cover_tokens(self.workspace, started.ledger.run)
-        return started
 
     def _on_ready(self, record: RunRecord) -> None:
         self._ready_at, self._was_ready = self._world.runtime.now(), True

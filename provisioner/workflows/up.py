@@ -19,6 +19,7 @@ from provisioner.policy.deletes import CLEANUP_TIMEOUT, WaitUntil
 from provisioner.policy.failover import groups_of, winners
 from provisioner.policy.outcomes import Ending, as_time, expiry_after, move_expiry
 from provisioner.resources import kinds
+from provisioner.resources.cluster.claim_labels import ClaimLabels
 from provisioner.resources.cluster.compute_errors import ComputeErrors
 from provisioner.resources.cluster.diagnostics import Diagnostics
 from provisioner.resources.cluster.readiness import ReadinessChecks
@@ -46,8 +47,6 @@ class UpOptions:
     clean_up_in_background: bool = False
     kubeconfig: Path | None = None
     artifacts: Path | None = None
-    # One healthy survey is enough, since the clusters have been running for a while.
-    one_pass: bool = False
     # A resumed run gets a whole TTL again, unless more than this share of one is left.
     renew_below: float = 1.0
 
@@ -70,21 +69,9 @@ def up(
 def _check_again(
     world: World, spec: Spec, started: Started, options: UpOptions, control: UpControl
 ) -> Ending | None:
-    """Check a run that was handed over before, and return why it is not ready if it is not."""
-    checked, handed_over = check_copy(world, spec, started, options, control)
-    if handed_over is None:
-        return policy.not_ready_again(checked)
-    if handed_over.new_expiry:
-        started.ledger.remember(partial(move_expiry, new=handed_over.new_expiry))
-    return None
+    """Check a run that was handed over before, and return why it is not ready if it is not.
 
-
-def check_copy(
-    world: World, spec: Spec, started: Started, options: UpOptions, control: UpControl
-) -> tuple[RunRecord, policy.HandedOver | None]:
-    """Take the run's winners to the hand-over, and return the run as that leaves it.
-
-    Somebody may be using them. So the check works on a copy in memory, and has no deleter.
+    Somebody may be using its clusters. So the check works on a copy in memory, and has no deleter.
     """
     run = started.ledger.run
     won = {attempt.number for attempt in run.attempts if attempt.outcome == "won"}
@@ -92,7 +79,11 @@ def check_copy(
     copy = Ledger(None, replace(run, state="creating", clusters=clusters))
     options = replace(options, keep_on_failure=True)
     handed_over = _Up(world, spec, replace(started, ledger=copy), options, control).check_only()
-    return copy.run, handed_over
+    if handed_over is None:
+        return policy.not_ready_again(copy.run)
+    if handed_over.new_expiry:
+        started.ledger.remember(partial(move_expiry, new=handed_over.new_expiry))
+    return None
 
 
 class _Up:
@@ -118,8 +109,9 @@ class _Up:
         expires_at = expiry_after(spec.ttl, started.began) if renew else run.expires_at
 
         self._poller = poller = Poller(loop)
+        labels = ClaimLabels(loop, spec, started.checked)
         self._checks = checks = ReadinessChecks(
-            loop, spec, options.readiness, artifacts, started.checked, one_pass=options.one_pass
+            loop, spec, options.readiness, artifacts, started.checked, held_back=labels.changing
         )
         self._hand_over = hand_over = HandOver(
             loop, poller, self._finished_winners, options.kubeconfig, expires_at, deadline
@@ -135,7 +127,7 @@ class _Up:
         self._board = BoardWriter(loop, started.ledger, self._groups, spec.stockout_memory)
         self._obstacles = ObstacleWatch(loop, started.ledger)
         self._parts: list[Part] = [
-            *(self._sender, checks, self._diagnostics, self._leftovers, self._deleter),
+            *(self._sender, labels, checks, self._diagnostics, self._leftovers, self._deleter),
             *(self._board, self._obstacles, hand_over, poller, ComputeErrors(loop)),
         ]
         for record in run.resources:

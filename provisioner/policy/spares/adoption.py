@@ -79,9 +79,3 @@ def can_use_a_spare(job: RunRecord) -> bool:
         for attempt in job.attempts
     )
     return job.state == "creating" and all(tried_in_vain)
-
-
-def from_a_spare(job: RunRecord) -> list[ClusterRecord]:
-    """Return the wanted clusters that were ordered under a spare's id."""
-    numbers = {attempt.number for attempt in job.attempts if attempt.cause == "spare"}
-    return [record for record in job.clusters if record.wanted and record.attempt in numbers]

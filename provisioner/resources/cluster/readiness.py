@@ -12,7 +12,7 @@ from provisioner.engine.workers import Lane
 from provisioner.engine.world import World
 from provisioner.errors import Failure, NotReadyError, ProvisionError
 from provisioner.gke.resources import GkeCluster
-from provisioner.health.readiness import GIVE_UP_POLLS, STEADY_POLLS, STILL_RECONCILING
+from provisioner.health.readiness import GIVE_UP_POLLS, STILL_RECONCILING
 from provisioner.policy.observations import Failed, Observation, Ready, SetUp
 from provisioner.policy.up import is_sound
 from provisioner.resources.cluster.check import check_cluster
@@ -37,13 +37,11 @@ class ReadinessChecks:
         artifacts: Path | None,
         passed: Iterable[Key],
         *,
-        one_pass: bool,
         # While this is true of a cluster, its `setup` does not start and it is not finished.
-        held_back: Callable[[ClusterRecord], bool] = lambda record: False,
+        held_back: Callable[[ClusterRecord], bool],
     ) -> None:
         self._held_back = held_back
         self._loop, self._artifacts = loop, artifacts
-        self._passes = 1 if one_pass else STEADY_POLLS
         self._profiles = {profile.name: profile for profile in spec.up}
         # The profiles whose clusters are taken to be ready once GKE says that they run.
         self.unchecked = frozenset(p.name for p in spec.up if not (enabled and p.readiness))
@@ -107,7 +105,6 @@ class ReadinessChecks:
             cluster,
             self._profiles[record.profile],
             record.profile not in self.unchecked,
-            self._passes,
             self._wait_for_gke_until,
             self._artifacts,
             task,
@@ -159,7 +156,6 @@ class _Check:
     cluster: GkeCluster
     profile: Profile
     checked: bool
-    passes: int
     wait_for_gke_until: float
     artifacts: Path | None
     task: ClusterTask
@@ -196,7 +192,6 @@ class _Check:
                 self.profile,
                 say=self.say,
                 sleep=self.task.sleep,
-                passes=self.passes,
                 all_namespaces=all_namespaces,
                 after_setup=after_setup,
                 wait_for_gke_until=self.wait_for_gke_until,

@@ -18,7 +18,6 @@ from provisioner.resources.cluster.kind import ClusterKind, address
 from provisioner.state.records import ClusterRecord, RunRecord
 
 _MAX_POLLS = 120
-_POLLS_FOR_A_CLAIM = 4
 
 
 def relabel(world: World, run: RunRecord, expires_at: int | None) -> NewExpiry:
@@ -31,8 +30,6 @@ def relabel(world: World, run: RunRecord, expires_at: int | None) -> NewExpiry:
         if record.wanted
     ]
     try:
-        for change in changes if run.spare and run.state == "ready" else ():
-            change.wait_for_claim()
         started = [gke.retry(change.start) for change in changes]
         for change, operation in zip(changes, started, strict=True):
             change.wait(operation)
@@ -87,24 +84,16 @@ class Relabel:
             return None
         return self.world.gke(self.run.timing.poll).set_labels(cluster, self.change(cluster.labels))
 
-    def wait_for_claim(self) -> None:
-        """Let a claim's relabel land first: GKE would accept both, and keep only one."""
-        gke = self.world.gke(self.run.timing.poll)
-        for _ in range(_POLLS_FOR_A_CLAIM):
-            if not labels.is_spare(gke.retry(self._read).labels.get(labels.RUN, "")):
-                return
-            self.world.runtime.sleep(self.run.timing.poll)
-
     def shown(self) -> bool:
         return self._shown_on(self._read())
 
-    def follow(self, operation: Operation) -> Operation:
+    def follow(self, operation: Operation, every: float | None = None) -> Operation:
         """Return the operation once it is done, or as it stands after many polls."""
         gke, at = self.world.gke(self.run.timing.poll), address(self.record)
         for polls in range(_MAX_POLLS):
             if operation.done:
                 break
-            self.world.runtime.sleep(self.run.timing.poll if polls else 0)
+            self.world.runtime.sleep((every or self.run.timing.poll) if polls else 0)
             operation = gke.retry(partial(gke.operation, at, operation.name))
         return operation
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -16,6 +16,7 @@ from provisioner.policy.outcomes import INTERRUPTED
 from provisioner.policy.spares import adoption, choice, match, slots
 from provisioner.policy.spares.choice import Offer, Shown
 from provisioner.policy.spares.versions import wrong_version_in
+from provisioner.resources.cluster.claim_labels import put_on_own_labels
 from provisioner.spec import Spec
 from provisioner.state.ledger import Ledger
 from provisioner.state.records import RunRecord
@@ -42,8 +43,9 @@ _MOST_CLAIMS = _MOST_REASONS = 3
 class Claimant:
     """A session's steps for spares, in the order that it takes them. None of them fails the job."""
 
-    def __init__(self, world: World) -> None:
-        self._world = world
+    def __init__(self, world: World, on_claim: Callable[[RunRecord], None]) -> None:
+        """`on_claim` gets the run with a spare's clusters in it, before they get its labels."""
+        self._world, self._on_claim = world, on_claim
         self._found: list[Stocked] = []
         self._store_budget = _STORE_BUDGET
         self._restock: Restock | None = None
@@ -85,7 +87,8 @@ class Claimant:
             return started
         self._restock.repair(started.ledger, found, shown)
         known, budget = (job, shown, probe.result()), self._store_budget
-        return _Claim(world, self._restock, *known, options, control, budget).run(started, found)
+        claim = _Claim(world, self._restock, *known, options, control, budget)
+        return claim.run(started, found, self._on_claim)
 
     def up_ended(self, run: RunRecord) -> None:
         if self._restock:
@@ -113,14 +116,18 @@ class _Claim:
     store_budget: float
     why_none: str = "other jobs took them first"
 
-    def run(self, started: Started, found: Sequence[Stocked]) -> Started:
+    def run(
+        self, started: Started, found: Sequence[Stocked], on_claim: Callable[[RunRecord], None]
+    ) -> Started:
         world, ledger = self.world, started.ledger
         offers = self._choose(found)
         for _ in range(_MOST_CLAIMS):
             if self.control.take_down or not (taken := self._take_one(offers)):
                 break
             self.restock.order_replacement(taken)
-            offer, check = taken.offer, self._check(taken.offer, started.began)
+            offer = taken.offer
+            on_claim(adoption.adopt(ledger.run, offer, world.runtime.now(), None))
+            check = self._check_and_relabel(offer, started.began)
             ledger.remember(
                 partial(adoption.adopt, offer=offer, now=world.runtime.now(), check=check)
             )
@@ -202,8 +209,8 @@ class _Claim:
             return Taken(at, offer, replacement and slot.find(replacement.id))
         return "try again" if offer and offer.spare.in_stock else "lost"
 
-    def _check(self, offer: Offer, began: float) -> adoption.CheckResult:
-        """Check a spare that has been running for a while. Up checks any other in its usual way."""
+    def _check_and_relabel(self, offer: Offer, began: float) -> adoption.CheckResult:
+        """Do both side by side, if the spare has run for a while. Otherwise Up does them later."""
         world, spec, now = self.world, self.restock.spec, self.world.runtime.now()
         age = format_duration(now - offer.spare.run.started_at)
         state = "running" if offer.running else "still being created"
@@ -216,6 +223,12 @@ class _Claim:
         old_enough = offer.spare.passed_readiness or all(one.has_started for one in reads)
         if not (old_enough and all(one.can_be_surveyed for one in reads)):
             return None
+        relabel = partial(put_on_own_labels, world, spec, run)
+        relabels = [world.runtime.in_background(partial(relabel, one.record)) for one in reads]
         until, readiness = began + spec.timeout, self.options.readiness
         result = survey_clusters(world, spec, run, reads, self.control, until, readiness=readiness)
-        return None if result == INTERRUPTED else result
+        if isinstance(result, Failure):
+            return None if result == INTERRUPTED else result
+        for one in relabels:
+            wait_for(world, one, after_signal=0)
+        return result

@@ -1,4 +1,4 @@
-"""What a job does for the stock and for its claimed clusters, on threads that Up does not await."""
+"""What a job does to keep the stock full, on threads that its Up does not wait for."""
 
 from __future__ import annotations
 
@@ -13,16 +13,14 @@ from provisioner.engine.deadlines import wait_for
 from provisioner.engine.world import World
 from provisioner.errors import ProvisionError
 from provisioner.policy.spares import slots
-from provisioner.policy.spares.adoption import from_a_spare
 from provisioner.policy.spares.choice import Offer, Shown, condition, needs_attention
 from provisioner.policy.spares.versions import wrong_version_in
-from provisioner.resources.cluster.claim_labels import put_on_own_labels
 from provisioner.runtime import Cancellation
 from provisioner.spec import Spec
 from provisioner.state.ledger import Ledger
-from provisioner.state.records import ClusterRecord, RunRecord
+from provisioner.state.records import RunRecord
 from provisioner.state.spares import SlotId, SpareRecord, StockRecord
-from provisioner.workflows.spares.hand_off import claim_of, claimants_ledger, move_own_claims
+from provisioner.workflows.spares.hand_off import move_own_claims
 from provisioner.workflows.spares.order import Orderer
 from provisioner.workflows.spares.reading import Stocked
 from provisioner.workflows.up import UpOptions
@@ -104,31 +102,12 @@ class Restock:
         if run.stocks:
             finish = partial(move_own_claims, world, run, math.inf, [])
             self._awaited.append(self._start("The claim stays noted in the stock", finish))
-        if records := [record for record in from_a_spare(run) if record.running]:
-            sent: Future[None] = Future()
-            self._awaited.append(sent)
-            relabel = partial(self._relabel, run, records, partial(sent.set_result, None))
-            self._start("The clusters keep the spare's labels", relabel)
 
     def leave(self) -> None:
         """Stay a few seconds for what is nearly done, and stop the rest."""
         for future in tuple(self._awaited):
             wait_for(self._world, future, self._stay_until or 0, after_signal=0)
         self._leave.request()
-
-    def _relabel(
-        self, run: RunRecord, records: list[ClusterRecord], on_sent: Callable[[], None]
-    ) -> None:
-        def read_again() -> RunRecord:
-            ledger = claimants_ledger(self._world, claim_of(run))
-            return ledger.run if ledger else run
-
-        try:
-            put_on_own_labels(self._world, self.spec, run, records, on_sent, read_again)
-        except ProvisionError as error:
-            # A short job has deleted its clusters by now.
-            if error.error_class != "not_found":
-                raise
 
     def _mend(self, job: Ledger, stocked: Stocked) -> None:
         # A new spare could take the quota that the job needs, so the job's creates go first.

@@ -13,6 +13,8 @@ from tests.support.virtual import PROJECT, Sim, spec
 
 # Few polls keep these tests cheap.
 QUICK = {"create": 100, "delete": 20, "slow_stockout": 1200, "compute_shows": 40}
+# The times that are asserted here are then the claim's own, with none of GKE's.
+QUICK["relabel"] = 0
 SLOW_POLL = {"timing": {"poll": "20s"}}
 
 
