@@ -109,8 +109,6 @@ def sweep(
 ) -> Cleanup:
     """Run the janitor on the workspace's store."""
     world = workspace.world
-    if isinstance(world.store, LocalStore) and not os.path.isdir(world.store.location):
-        world.say("warning", f"There is no state in {world.store.location}. Is --state right?")
     until: WaitUntil = "gone" if wait else "now"
 
     def work() -> Cleanup:

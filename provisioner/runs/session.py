@@ -147,7 +147,7 @@ class Session:
         outcome: Run | BaseException | None
         try:
             spec, started = self._start_in_time()
-            self._releases.append(start_sweep(self._world, started.ledger))
+            self._releases.append(start_sweep(self._world, spec, started.ledger))
             started = self._spares.claim(started, self._options, self._control)
             record = up(self._world, spec, started, self._options, self._control, self._on_ready)
             self._spares.up_ended(record)

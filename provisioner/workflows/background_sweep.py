@@ -7,7 +7,7 @@ whose clusters are going. It stays within the Up's projects, and ends when the s
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 
@@ -31,6 +31,7 @@ from provisioner.resources.network.by_description import add_network_parts
 from provisioner.resources.network.description import Ownership
 from provisioner.results import CleanupError, Event
 from provisioner.runtime import Cancellation
+from provisioner.spec import Spec
 from provisioner.state.ledger import Ledger, open_run_ids
 from provisioner.state.records import ClusterRecord, ResourceRecord, RunRecord
 from provisioner.state.store import Release, StoreError, or_store_error
@@ -40,14 +41,14 @@ from provisioner.workflows.down import delete_and_wait, report
 _LEDGERS_READ, _READ_THREADS = 30, 4
 
 
-def start_sweep(world: World, own: Ledger) -> Release:
+def start_sweep(world: World, spec: Spec, own: Ledger) -> Release:
     """Begin the sweep beside the Up of this ledger, and return how to stop it without a wait."""
     stop = Cancellation(world.runtime)
     quiet = replace(world, cancellation=stop, emit=partial(_pass_on, world, stop))
 
     def sweep() -> None:
         try:
-            _Sweep(quiet, own).run()
+            _Sweep(quiet, spec, own).run()
         except Exception as error:
             quiet.say("notice", f"The sweep for earlier runs stopped: {error}")
 
@@ -69,20 +70,22 @@ def _pass_on(world: World, stop: Cancellation, event: Event) -> None:
 class _Sweep:
     """It belongs to its own thread, and only reads the Up's ledger."""
 
-    def __init__(self, world: World, own: Ledger) -> None:
+    def __init__(self, world: World, spec: Spec, own: Ledger) -> None:
         self._world, self._own, self._now = world, own, world.runtime.now
         self._projects = sorted({profile.project for profile in own.run.profiles})
+        settings = [place.settings for profile in spec.up for place in profile.places]
+        self._makes_networks = any(one.create_network or one.firewall for one in settings)
         self._deadline = self._now() + CLEANUP_TIMEOUT
         self._limits = SearchLimits(own.run.timing.poll, self._deadline, self._deadline)
         # The tokens of the clusters that carry the owner's label.
         self._owned: set[str] = set()
+        self._stored: dict[str, Ledger | StoreError | None] = {}
 
     def run(self) -> None:
         world, poll = self._world, self._limits.poll
         expired = self._expired_by_label()
-        stored = self._read_ledgers(expired)
-        ledgers = [one for one in stored.values() if isinstance(one, Ledger)]
-        due = [one for one in ledgers if self._is_due(one.run)] + self._unrecorded(expired, stored)
+        ledgers = self._read_ledgers(expired)
+        due = [one for one in ledgers if self._is_due(one.run)] + self._unrecorded(expired)
         if due and not world.cancellation.requested:
             loop = Loop(world, kinds(world, poll), poll, self._should_delete)
             for ledger in due:
@@ -114,21 +117,17 @@ class _Sweep:
                         expired[found[labels.RUN]].append(cluster)
         return expired
 
-    def _read_ledgers(self, needed: Collection[str]) -> dict[str, Ledger | StoreError | None]:
+    def _read_ledgers(self, needed: Collection[str]) -> list[Ledger]:
         """Read these runs' ledgers and a sample of the others, but not the Up's own."""
         store, runtime, own = self._world.store, self._world.runtime, self._own.run.id
         listed = or_store_error(partial(open_run_ids, store))
         others = [] if isinstance(listed, StoreError) else [one for one in listed if one != own]
         sample = runtime.random.sample(others, min(len(others), _LEDGERS_READ))
-        found: dict[str, Ledger | StoreError | None] = {}
-
-        def read(run_id: str) -> None:
-            found[run_id] = or_store_error(partial(Ledger.open, store, run_id))
-
         run_ids = (one for one in dict.fromkeys((*needed, *sample)) if one != own)
-        jobs = ((partial(read, one), lambda _: None) for one in run_ids)
+        found: list[Ledger | StoreError | None] = []
+        jobs = ((partial(self._read, one), found.append) for one in run_ids)
         side_by_side(runtime, jobs, threads=_READ_THREADS)
-        return found
+        return [one for one in found if isinstance(one, Ledger)]
 
     def _is_due(self, run: RunRecord) -> bool:
         now, live = self._now(), [record for record in run.clusters if not record.gone]
@@ -146,33 +145,36 @@ class _Sweep:
             return record.token in self._owned and run.expired(now)
         return record.project in self._projects and is_doomed_or_expired(run, record, now)
 
-    def _unrecorded(
-        self, expired: dict[str, list[GkeCluster]], stored: dict[str, Ledger | StoreError | None]
-    ) -> list[Ledger]:
-        """Rebuild the runs of the expired clusters that no ledger here has."""
-        world, ledgers, recorded = self._world, [], set[str]()
+    def _unrecorded(self, expired: dict[str, list[GkeCluster]]) -> list[Ledger]:
+        """Rebuild the runs of the expired clusters and network parts that no ledger here has."""
+        world, found = self._world, SearchResult()
         for run_id, clusters in expired.items():
-            ledger = self._own if run_id == self._own.run.id else stored[run_id]
-            if isinstance(ledger, StoreError):
-                # That ledger may hold a later expiry.
-                world.say("notice", f"Run {run_id} looks expired, and is left. {ledger}")
-                continue
-            recorded.update(one.token for one in (ledger.run.resources if ledger else ()))
-            if lost := [one for one in clusters if one.labels[labels.TOKEN] not in recorded]:
-                ledgers.append(rebuild_run(world, run_id, lost, self._limits.poll))
-        return self._with_networks(ledgers, recorded) if ledgers else []
+            if lost := [c for c in clusters if self._is_lost(run_id, c.labels[labels.TOKEN])]:
+                found.ledgers.append(rebuild_run(world, run_id, lost, self._limits.poll))
+        run_ids = {ledger.run.id for ledger in found.ledgers}
 
-    def _with_networks(self, ledgers: Sequence[Ledger], recorded: set[str]) -> list[Ledger]:
-        run_ids = {ledger.run.id for ledger in ledgers}
+        def wanted(part: Ownership) -> bool:
+            owned = part.owner == world.owner if part.owner else part.run_id in run_ids
+            due = owned and part.expires_at <= self._now()
+            return due and self._is_lost(part.run_id, part.token)
 
-        def theirs(part: Ownership) -> bool:
-            lost = part.run_id in run_ids and part.token not in recorded
-            return lost and part.expires_at <= self._now()
-
-        found = SearchResult(list(ledgers))
-        found = add_network_parts(
-            self._world, found, self._projects, self._limits, theirs, all_must_go=False
-        )
+        # A job that makes no networks may have no role to list them, and has left none.
+        if run_ids or (self._makes_networks and world.owner):
+            where = self._projects, self._limits
+            found = add_network_parts(world, found, *where, wanted, all_must_go=False)
         for problem in found.problems:
-            self._world.say("notice", problem)
+            world.say("notice", problem)
         return found.ledgers
+
+    def _is_lost(self, run_id: str, token: str) -> bool:
+        """Whether no ledger has the token. One that cannot be read may, with a later expiry."""
+        ledger = self._own if run_id == self._own.run.id else self._read(run_id)
+        if isinstance(ledger, StoreError):
+            self._world.say("notice", f"Run {run_id} looks expired, and is left. {ledger}")
+            return False
+        return not ledger or all(record.token != token for record in ledger.run.resources)
+
+    def _read(self, run_id: str) -> Ledger | StoreError | None:
+        if run_id not in self._stored:
+            self._stored[run_id] = or_store_error(partial(Ledger.open, self._world.store, run_id))
+        return self._stored[run_id]

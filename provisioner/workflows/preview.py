@@ -39,7 +39,9 @@ def requests(
             head = {**where, "fallback": attempt.stop > 0, "method": "POST"}
             for part in (one for one in run.networks if one.attempt == attempt.number):
                 url = f"{host_for(COMPUTE, endpoint)}/compute/v1/{collection_of(part)}"
-                body = request_body(run, part, spec.up, lambda subnet: f"the range of {subnet}")
+                body = request_body(
+                    run, part, spec.up, lambda subnet: f"the range of {subnet}", owner
+                )
                 yield {**head, "url": url, "body": body}
             for record in run.clusters_of(attempt):
                 url = f"{endpoint}/v1/{Address(*record.address).parent}/clusters"

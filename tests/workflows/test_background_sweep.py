@@ -5,6 +5,7 @@ import pytest
 
 from provisioner.runs.session import Session, UpOptions
 from provisioner.state.bucket import Unavailable
+from tests.support.leases import leased_spec, start_job
 from tests.support.meddling import EXPIRES, HOUR, TOKEN, relabel, spec
 from tests.support.networks import made, private
 from tests.support.runs import FIXED, A, B
@@ -74,15 +75,27 @@ def test_the_expired_runs_network_goes_too(sim, state):
     assert (made(sim), sim.where()) == ([], [B])
 
 
-def test_the_next_up_finishes_a_network_that_the_last_had_no_time_for(sim):
+@pytest.mark.parametrize("state", ["kept", "lost"])
+def test_the_next_up_finishes_a_network_that_the_last_had_no_time_for(sim, state):
     expired(sim, source=private())
     hurried = up(sim, "hurried")
     sim.pass_time(30)
     hurried.kill()
     sim.down("hurried").wait()
-    assert (sim.cloud.clusters(), bool(made(sim))) == ([], True)
-    job(sim, "new")
-    assert (made(sim), sim.where()) == ([], [B])
+    assert (sim.cloud.clusters(), bool(old := made(sim))) == ([], True)
+    if state == "lost":
+        sim.objects.clear()
+    up(sim, "new", private()).wait()
+    assert [one for one in made(sim) if one in old] == []
+
+
+def test_it_leaves_another_owners_network_that_has_no_ledger(sim):
+    expired(sim, source=private(), owner="another")
+    for cluster in sim.cloud.clusters():
+        sim.cloud.remove_cluster(cluster.project, cluster.location, cluster.name)
+    sim.objects.clear()
+    up(sim, "new", private()).wait()
+    assert len(made(sim, "networks")) == 2
 
 
 def test_an_earlier_run_of_the_same_id_is_swept_where_its_ledger_is_lost(sim):
@@ -182,6 +195,7 @@ def test_trouble_in_the_sweep_neither_slows_nor_fails_the_job(call, trouble):
 def test_it_leaves_a_leased_project_to_boskos():
     with Sim(durations=FIXED, boskos={"projects": {"gke-project": [PROJECT]}}) as sim:
         expired(sim)
-        leased = {"boskos": {"url": "http://127.0.0.1:1/boskos"}, "up": [{"name": "b", "zone": B}]}
-        assert up(sim, "new", leased).wait().lease.project == PROJECT
-        assert sim.calls("clusters.delete") == []
+        leased = start_job(sim, leased_spec(profile={"location": B}))
+        leased.world = replace(leased.world, owner="nightly")
+        leased.wait()
+        assert (sim.ledger().lease.project, sim.where()) == (PROJECT, [A])

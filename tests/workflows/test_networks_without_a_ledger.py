@@ -113,7 +113,7 @@ def test_lookalikes_are_left():
         abandon(sim, spec(firewall=[PORTS]))
         copied = made(sim, "firewalls")[0].body["description"]
         descriptions = [copied, "", "[]", "[" * 2000, '{"provision-run": 1}']
-        for number, change in enumerate([{"provision-format": "2"}, {"provision-expires": "x"}], 5):
+        for number, change in enumerate([{"provision-format": "3"}, {"provision-expires": "x"}], 5):
             path = f"projects/{PROJECT}/global/firewalls/provision-firewall-{number}"
             descriptions += [json.dumps(json.loads(copied) | change | {"provision-resource": path})]
         names = [f"provision-firewall-{number}" for number in range(len(descriptions))]

@@ -1,4 +1,4 @@
-"""The description that says whose a network part is. It is a stored format (version 1).
+"""The description that says whose a network part is. It is a stored format (version 2).
 
 Compute gives these resources no labels, and the description is never changed, so its expiry is
 the one that the run had when the part was created.
@@ -28,11 +28,15 @@ class Ownership:
     expires_at: float
     # The project of the clusters that use it. With Shared VPC, that is not its own.
     project: str
+    # As in a cluster's label. Version 1 has none.
+    owner: str | None
 
 
-def describe(run: RunRecord, token: str, path: str, clusters_project: str) -> str:
-    own = labels.ownership(run.id, token, run.expires_at)
-    return json.dumps({_VERSION: "1", **own, _RESOURCE: path, _CLUSTERS_IN: clusters_project})
+def describe(
+    run: RunRecord, token: str, path: str, clusters_project: str, owner: str | None
+) -> str:
+    own = {**labels.ownership(run.id, token, run.expires_at), labels.OWNER: owner}
+    return json.dumps({_VERSION: "2", **own, _RESOURCE: path, _CLUSTERS_IN: clusters_project})
 
 
 def ownership_of(compute: Compute, project: str, resource: Json) -> Ownership | None:
@@ -45,7 +49,7 @@ def ownership_of(compute: Compute, project: str, resource: Json) -> Ownership | 
         run_id, token, users = fields[labels.RUN], fields[labels.TOKEN], fields[_CLUSTERS_IN]
         expires_at = labels.expiry(fields)
         ours = (
-            fields[_VERSION] == "1"
+            fields[_VERSION] in ("1", "2")
             # A copy of the resource has its description too.
             and _names(compute, project, fields[_RESOURCE], resource["selfLink"])
             and re.fullmatch(RUN_ID, run_id)
@@ -54,8 +58,9 @@ def ownership_of(compute: Compute, project: str, resource: Json) -> Ownership | 
         )
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
-    whole = ours and expires_at is not None
-    return Ownership(run_id, token, expires_at or 0, users) if whole else None
+    if not ours or expires_at is None:
+        return None
+    return Ownership(run_id, token, expires_at, users, fields.get(labels.OWNER))
 
 
 def _names(compute: Compute, asked_in: str, path: str, link: str) -> bool:

@@ -45,7 +45,7 @@ class NetworkKind:
         return Compute(self._gke)
 
     def create(self, run: RunRecord, record: NetworkRecord) -> str | None:
-        body = request_body(run, record, self._profiles, self._range_of)
+        body = request_body(run, record, self._profiles, self._range_of, self._world.owner)
         try:
             self._gke.check_in_time(record.send_by or 0)
             return str(self._compute.insert(collection_of(record), body)["name"])

@@ -35,10 +35,14 @@ def path_to(record: NetworkRecord) -> str:
 
 
 def request_body(
-    run: RunRecord, record: NetworkRecord, profiles: Sequence[Profile], range_of: RangeOf
+    run: RunRecord,
+    record: NetworkRecord,
+    profiles: Sequence[Profile],
+    range_of: RangeOf,
+    owner: str | None,
 ) -> Json:
     project = run.profile(run.attempts[record.attempt - 1].profile).project
-    description = describe(run, record.token, path_to(record), project)
+    description = describe(run, record.token, path_to(record), project, owner)
     body: Json = {"name": record.name, "description": description}
     for network in run.with_tokens(record.needs[:1]):
         body["network"] = path_to(network)
