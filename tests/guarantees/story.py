@@ -57,9 +57,7 @@ class Story:
         self.calm = True
         sim.cloud.recover()
         sim.finish_processes()
-        # A relabel that is cut short may leave a racing one's label overwritten.
-        if all(process.ended_calmly for process in sim.processes if process.relabelled):
-            sim.oracle.labels_cover_ledgers()
+        sim.oracle.labels_cover_ledgers()
         self._clean_up()
 
     def chance(self, probability):

@@ -32,7 +32,7 @@ class WatchedProcess(Process):
         self.world = replace(self.world, store=store, transport=lambda: Tap(self))
         self.role, self.run_id, self.folder, self.profile = "other", None, None, None
         self.session = None
-        self.pruned = self.relabelled = False
+        self.pruned = False
         # Whether it is a session that hides its run from a bare `down`, or is taking it down.
         self.using = self.closing = False
         # Whether `Watched.job` started it. Unlike `using`, this stays true when its session closes.
@@ -47,19 +47,11 @@ class WatchedProcess(Process):
     def killed(self):
         return self.runtime.dead and self.ended_at is None
 
-    @property
-    def ended_calmly(self):
-        stopped = self.killed or self.error or self.world.cancellation.requested
-        failed = self.role == "up" and not stopped and self.result.state != "ready"
-        calls = self.google_calls, self.store_calls
-        return not (stopped or failed or any(one.troubled_since(0) for one in calls))
-
     def reach(self, what):
         super().reach(what)
         if what == "before pointer.write":
             self.sim.oracle.in_use.pointers[self.folder, self.run_id] = self.sim.now
         self.sim.oracle.counts["pointer writes"] += what == "after pointer.write"
-        self.relabelled |= what == "before clusters.setResourceLabels"
         self.pruned |= what == "before pointer.remove"
 
     def signal(self):
