@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tests.guarantees.clocks import give_wrong_clocks
 from tests.guarantees.oracle import token_of
 from tests.guarantees.story import Story
 from tests.guarantees.watched import Violation, Watched
@@ -47,6 +48,7 @@ class Simulation:
     def simulate(self, seed, *, traced=False):
         story, failure = self.story(seed, self.world), None
         sim = story.sim
+        give_wrong_clocks(story, seed)
         try:
             with sim:
                 story.play()

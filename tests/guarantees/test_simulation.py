@@ -45,7 +45,7 @@ def test_no_seed_breaks_a_promise_although_every_kind_of_fault_occurs():
         *("create held up beyond its send-by time", "readiness on", "no run id", "pointer pruned"),
         *("down by pointers", "cleanup by pointers alone", "session closed", "session kept"),
         *("repeated up ended by a kill", "repeated up ended by a signal"),
-        *("cut off from the bucket", "signal with a hanging store"),
+        *("cut off from the bucket", "signal with a hanging store", "clock ahead", "clock behind"),
     }
     assert {what for what in expected if happened[what] < 3} == set()
     assert happened["repeated up failed"]

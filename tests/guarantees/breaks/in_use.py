@@ -58,4 +58,18 @@ BREAKS = [
         "if False and",
         "tests/workflows/test_extend.py",
     ),
+    Break(
+        "the clock is set by Google's replies",
+        "clock.py",
+        "if not least <= self._google_offset <= most:",
+        "if False:",
+        "tests/faults/test_wrong_clocks.py",
+    ),
+    Break(
+        "the janitor learns Google's time first",
+        "runs/operations.py",
+        "if scan or _may_have_open_runs(world):",
+        "if False:",
+        "tests/faults/test_wrong_clocks.py",
+    ),
 ]
