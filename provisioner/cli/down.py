@@ -131,8 +131,10 @@ def janitor(
         check_project(name.strip(), "--scan") for names in scan for name in names.split(",")
     ]
     cleanup = Cleanup(problems=("The sweep did not finish.",))
+    now = time.time
     try:
         with Job(output, settings) as job:
+            now = job.workspace.runtime.clock.google_now
             cleanup = sweep(
                 job.workspace,
                 scan=projects,
@@ -143,7 +145,7 @@ def janitor(
             )
     finally:
         if metrics and not dry_run:
-            _write_metrics(metrics, cleanup)
+            _write_metrics(metrics, cleanup, now())
     report_cleanup(output, cleanup, "Nothing is pending or expired.")
     output.document["dry_run"] = dry_run
     if dry_run and (cleanup.clusters or cleanup.networks or cleanup.leftovers):
@@ -170,7 +172,7 @@ def extend(
     with Job(output, settings) as job:
         for run in extend_runs(job.workspace, run_id, duration, poll):
             output.document["runs"].append({"run_id": run.id, "expires_at": run.expires_at})
-            output.result(f"Run {run.id} expires {expires_in(run.expires_at)}.")
+            output.result(f"Run {run.id} expires {expires_in(run.expires_at, job.workspace)}.")
 
 
 def _spec_for_teardown(output: Output, source: str | None) -> Spec | None:
@@ -203,11 +205,11 @@ def report_cleanup(output: Output, cleanup: Cleanup, nothing: str) -> None:
         output.result(f"Leftovers: {', '.join(f'{n} {state}' for state, n in counts.items())}.")
 
 
-def _write_metrics(path: Path, cleanup: Cleanup) -> None:
+def _write_metrics(path: Path, cleanup: Cleanup, now: float) -> None:
     from provisioner.ci.metrics import janitor_metrics
     from provisioner.files import replace_file
 
     try:
-        replace_file(path, janitor_metrics(cleanup, time.time()).encode())
+        replace_file(path, janitor_metrics(cleanup, now).encode())
     except OSError as error:
         raise ProvisionError(f"Cannot write {path}: {error.strerror}.") from None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import shlex
-import time
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -24,10 +23,10 @@ if TYPE_CHECKING:
     from provisioner.runs.workspace import Workspace
 
 
-def expires_in(expires_at: int | None) -> str:
+def expires_in(expires_at: int | None, workspace: Workspace) -> str:
     if expires_at is None:
         return "never"
-    left = expires_at - time.time()
+    left = expires_at - workspace.runtime.clock.google_now()
     return f"in {format_duration(left)}" if left > 0 else f"{format_duration(-left)} ago"
 
 
@@ -67,7 +66,7 @@ def status(
         notes |= {one.address: " (unconfirmed)" for one in unconfirmed}
         shown: list[Cluster | NetworkResource] = [*run.clusters, *vanished, *run.pending_cleanup]
         shown += [*run.deleting, *run.networks]
-        head = run.id, run.state, expires_in(run.expires_at) if shown else "-"
+        head = run.id, run.state, expires_in(run.expires_at, workspace) if shown else "-"
         for one in shown:
             state = one.state + notes.get((one.project, one.location, one.name), "")
             context = one.context if isinstance(one, Cluster) else "-"
@@ -133,9 +132,9 @@ def stockouts(output: Output, /, **settings: Any) -> None:
     """Show the stockout board of the state store."""
     from provisioner.state.board import read_board
 
-    now = time.time()
     with _workspace(output, settings) as workspace:
-        notes = [note for note in read_board(workspace.world.store) if note.until > now]
+        board, now = read_board(workspace.world.store), workspace.runtime.clock.google_now()
+        notes = [note for note in board if note.until > now]
         if not notes:
             _warn_of_a_missing_store(workspace)
     output.document["stockouts"] = [asdict(note) for note in notes]

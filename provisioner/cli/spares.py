@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -57,7 +56,7 @@ def fill(
     loaded, _ = load_and_lint(output, spec)
     with Job(output, settings) as job:
         found, error = fill_stock(job.workspace, loaded, count, max_age, readiness=not no_readiness)
-    _report(output, found, error)
+    _report(output, job.workspace.runtime.clock.google_now(), found, error)
 
 
 @spares.command("list", short_help="Show each spare's state, location, age and remaining life.")
@@ -71,7 +70,7 @@ def list_(output: Output, /, **settings: Any) -> None:
     output.document.update(stocks=[], problems=[])
     with Job(output, settings) as job:
         found = list_stocks(job.workspace)
-    _report(output, found)
+    _report(output, job.workspace.runtime.clock.google_now(), found)
 
 
 @spares.command(short_help="Set a stock's count to 0, and delete its unclaimed spares.")
@@ -98,9 +97,8 @@ def drain(
         raise CleanupError(cleanup)
 
 
-def _report(output: Output, found: Stocks, error: ProvisionError | None = None) -> None:
+def _report(output: Output, now: float, found: Stocks, error: ProvisionError | None = None) -> None:
     output.document.update(asdict(found))
-    now = time.time()
     for index, stock in enumerate(found.stocks):
         limits = f"count {stock.count}, max-age {format_duration(stock.max_age)}"
         title = f"Stock {stock.id}, for {', '.join(stock.profiles)}: {limits}"

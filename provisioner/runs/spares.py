@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from provisioner.engine.google_time import set_clock
 from provisioner.errors import ProvisionError
 from provisioner.policy.spares.match import stock_id
 from provisioner.results import Cleanup, Stocks
@@ -23,6 +24,7 @@ def fill_stock(
     def work() -> tuple[Stocks, ProvisionError | None]:
         projects = workspace.projects_of(spec)
         world.transport().authenticate()
+        set_clock(world, spec.timing.poll, world.runtime.now() + spec.timeout)
         name, errors = fill.fill(world, spec, projects, count, max_age, options)
         if world.cancellation.requested:
             stay = "What was ordered stays in stock, and `provision spares drain` deletes it."

@@ -12,6 +12,7 @@ from functools import partial
 from provisioner.durations import format_duration
 from provisioner.engine.deadlines import wait_for
 from provisioner.engine.deleter import SHORTEST_TIMEOUT, Deleter
+from provisioner.engine.google_time import set_clock
 from provisioner.engine.loop import Loop
 from provisioner.engine.world import World
 from provisioner.errors import ProvisionError, UsageError
@@ -20,7 +21,7 @@ from provisioner.policy.demand import demand_of
 from provisioner.policy.spares import match
 from provisioner.resources import kinds
 from provisioner.results import Cleanup, CleanupError, UpError
-from provisioner.spec import Spec
+from provisioner.spec import Spec, Timing
 from provisioner.spec.profile import MAX_CLUSTERS
 from provisioner.state.ledger import Ledger
 from provisioner.state.spares import SlotId, StockRecord, update_stock
@@ -122,8 +123,14 @@ def drain(world: World, stock_id: str | None, until: WaitUntil, timeout: float) 
         which = "no stock" if stock_id is None else "no stock of this spec"
         world.say("notice", f"{world.store.location} has {which}.")
     emptied = call_all(world, store_deadline, updates, problems)
-    found = review(world, store_deadline, emptied.__contains__)
-    cleanup = _delete(world, [*found.spares, *found.jobs], until, deadline)
+    try:
+        # Whether a claim still stands depends on its job's expiry.
+        retry_until = deadline if until == "gone" else 0
+        step = set_clock(world, Timing().poll, store_deadline, retry_until) if emptied else 0
+    except ProvisionError as error:
+        return Cleanup(problems=(*problems, f"No spare was deleted. {error}"))
+    found = review(world, store_deadline + step, emptied.__contains__)
+    cleanup = _delete(world, [*found.spares, *found.jobs], until, deadline + step)
     return replace(cleanup, problems=tuple(dict.fromkeys((*problems, *found.stocks.problems))))
 
 

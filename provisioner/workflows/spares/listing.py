@@ -31,7 +31,7 @@ def list_stocks(world: World, only: Callable[[str], bool] = lambda stock_id: Tru
     found = read_stocks(world, until, only)
     here = [spare for _, stock, spare in found.in_stock() if stock.endpoint == world.endpoint]
     shown = list_clusters(world, here, until, found.problems)
-    stocks = []
+    stocks, now = [], world.runtime.clock.google_now()
     for name, stock in found.settings.items():
         spares = [
             one for at, slot in found.slots.items() if at.stock == name for one in slot.spares
@@ -39,7 +39,7 @@ def list_stocks(world: World, only: Callable[[str], bool] = lambda stock_id: Tru
         spares.sort(key=lambda spare: spare.run.started_at)
         if stock and (stock.count or spares):
             profiles = tuple(profile.name for profile in stock.profiles)
-            described = tuple(_described(stock, spare, shown, found.read_at) for spare in spares)
+            described = tuple(_described(stock, spare, shown, now) for spare in spares)
             stocks.append(Stock(name, profiles, stock.count, stock.max_age, stock.ttl, described))
         elif waiting := [spare.id for spare in spares if spare.in_stock]:
             found.problems.append(
