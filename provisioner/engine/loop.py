@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import filterfalse
 from typing import Any, Protocol
 
 from provisioner.engine.kind import Kind
@@ -60,6 +61,11 @@ class Tracked:
 
 def _unchanged(run: RunRecord) -> RunRecord:
     return run
+
+
+def _can_wait(ledger: Ledger) -> bool:
+    """A bucket takes one write a second, so a run's last `gone` shares the write of its sweep."""
+    return ledger.run.needs_only_sweep and not ledger.stored.needs_only_sweep
 
 
 class Loop:
@@ -116,7 +122,7 @@ class Loop:
         A decision takes effect only once it is stored. `assume` takes effect in memory only.
         """
         changed = self._absorb()
-        ledgers = list(self._narrated if decide else self._to_write)
+        ledgers = list(self._narrated if decide else filterfalse(_can_wait, self._to_write))
         self.writer.write(
             ledgers, partial(self._closed, decide or _unchanged, self.now()), self.poll
         )

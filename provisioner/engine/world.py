@@ -42,6 +42,8 @@ class World:
     plain_http: Callable[[str, str, float], tuple[int, str]]
     # The CI job or the user, as a label's value.
     owner: str | None = None
+    # This is a CI job whose store is a folder, which no later command can be expected to see.
+    state_ends_with_job: bool = False
 
     @property
     def endpoint(self) -> str:

@@ -39,7 +39,8 @@ def optional(owner: str | None, leftovers: str) -> dict[str, str | None]:
 def within_limit(labels: Mapping[str, str | None]) -> dict[str, str]:
     """Leave out what is None, and as many optional labels as GKE's limit requires."""
     kept = {key: value for key, value in labels.items() if value is not None}
-    for key in reversed(OPTIONAL):
+    # The owner's label gets a forgotten cluster deleted, which matters more than `clean` does.
+    for key in OPTIONAL if kept.get(LEFTOVERS) == "clean" else reversed(OPTIONAL):
         if len(kept) > _GKE_LIMIT:
             kept.pop(key, None)
     return kept

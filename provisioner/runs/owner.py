@@ -8,6 +8,7 @@ import os
 from collections.abc import Mapping
 
 from provisioner.spec.values.names import MAX_LABEL_VALUE, label_value
+from provisioner.state.pointers import current_build
 
 # For each kind of runner, the variables that name a job. All must be set.
 _JOB_VARIABLES = (
@@ -33,6 +34,11 @@ def current_owner(env: Mapping[str, str]) -> str | None:
         digest = hashlib.sha256(owner.encode()).hexdigest()[:8]
         return f"{owner[: MAX_LABEL_VALUE - len(digest) - 1]}-{digest}"
     return owner or None
+
+
+def is_ci_job(env: Mapping[str, str]) -> bool:
+    says_so = env.get("CI", "").lower() not in ("", "0", "false")
+    return says_so or bool(_job(env) or current_build(env))
 
 
 def _job(env: Mapping[str, str]) -> str | None:

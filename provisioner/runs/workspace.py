@@ -20,7 +20,7 @@ from provisioner.gke.endpoint import check_endpoint
 from provisioner.gke.labels import is_spare
 from provisioner.gke.transport import Transport
 from provisioner.results import Event
-from provisioner.runs.owner import current_owner
+from provisioner.runs.owner import current_owner, is_ci_job
 from provisioner.runtime import Cancellation, Runtime
 from provisioner.spec import Spec
 from provisioner.state.bucket import BucketStore
@@ -89,6 +89,7 @@ class Workspace:
             self.cancellation,
             _plain_http,
             current_owner(os.environ),
+            state_ends_with_job=is_ci_job(os.environ) and not self._state.startswith("gs://"),
         )
 
     def settings(self) -> dict[str, Any]:

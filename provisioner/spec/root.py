@@ -46,7 +46,7 @@ WarningId = Literal[
     "dropped-pool",
     "pool-still-spot",
 ]
-LeftoverChoice = Literal["report", "delete", "ignore"]
+LeftoverChoice = Literal["clean", "report", "delete", "ignore"]
 
 
 class Timing(Section):
@@ -93,8 +93,8 @@ class Spec(Section):
     timing: Timing = Timing.from_valid({}, {})
     stockout_memory: Annotated[float, duration(0, OFF, 0.0), DURATION_OR_OFF] = 1800.0
     """How long other runs' stockouts demote a location, or false. The default is 30m."""
-    leftovers: Annotated[LeftoverChoice, one_of(LeftoverChoice, "a choice")] = "report"
-    """What to do about disks and load balancers that outlive a cluster. The default is report."""
+    leftovers: Annotated[LeftoverChoice, one_of(LeftoverChoice, "a choice")] = "clean"
+    """What to do about disks and load balancers that outlive a cluster. The default is clean."""
     spares: Flag = True
     """Claim a matching spare from the state store, if there is one. The default is true."""
     ignore_warnings: CommaList[Annotated[WarningId, one_of(WarningId, "a warning's id")]] = ()

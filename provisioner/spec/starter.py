@@ -4,7 +4,7 @@ from provisioner.spec.profile import Defaults
 
 _BODY = """\
 ttl: 6h  # After this, `provision janitor` may delete the clusters.
-# leftovers: delete  # Also delete the disks and load balancers that a cluster leaves behind.
+# leftovers: delete  # Also delete the disks that a cluster leaves with the reclaim policy Retain.
 
 up:
 - name: test  # A prefix: each cluster gets a unique name.

@@ -20,7 +20,7 @@ RunState = Literal["creating", "ready", "failed", "interrupted", "down"]
 Outcome = Literal["won", "failed", "deferred", "abandoned"]
 Cause = Literal["first", "failover", "evidence", "hedge", "repeat", "freed", "spare"]
 Doom = Literal["redundant", "rollback", "interrupted", "down"]
-LeftoverChoice = Literal["report", "delete", "ignore"]
+LeftoverChoice = Literal["clean", "report", "delete", "ignore"]
 ClusterState = Literal[
     "planned",
     "creating",
@@ -307,6 +307,7 @@ class RunRecord:
     # It failed for want of locations or of time, so running it again later may work.
     exhausted: bool = False
     networks: tuple[NetworkRecord, ...] = ()
+    # A spec's default is `clean`. This one is for ledgers that were stored before the key existed.
     leftovers: LeftoverChoice = "report"
     # The stocks that may hold a claim of this run's. They are named before any claim is sent.
     stocks: tuple[str, ...] = ()
@@ -338,7 +339,12 @@ class RunRecord:
 
     def needs_sweep(self, cluster: ClusterRecord) -> bool:
         """Whether the cluster has existed, and its leftovers have yet to be deleted."""
-        return self.leftovers_of(cluster) == "delete" and bool(cluster.id) and not cluster.swept
+        sweeps = self.leftovers_of(cluster) in ("clean", "delete")
+        return sweeps and bool(cluster.id) and not cluster.swept
+
+    @property
+    def needs_only_sweep(self) -> bool:
+        return all(one.gone for one in self.resources) and any(map(self.needs_sweep, self.clusters))
 
     def expired(self, now: float) -> bool:
         return self.expires_at is not None and now >= self.expires_at

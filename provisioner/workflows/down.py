@@ -15,7 +15,7 @@ from provisioner.engine.world import World
 from provisioner.errors import UsageError
 from provisioner.gke.classification import with_advice
 from provisioner.policy.deletes import CLEANUP_TIMEOUT, WaitUntil, far_enough, shared_poll
-from provisioner.policy.leftovers import report_leftovers_only
+from provisioner.policy.leftovers import lesser_choice, limit_choice
 from provisioner.policy.outcomes import take_down
 from provisioner.resources import kinds
 from provisioner.resources.cluster.teardown import Teardown
@@ -90,16 +90,18 @@ def _apply_leftover_choice(world: World, ledger: Ledger, spec: Spec) -> None:
     """A disk is data, so it is deleted only if the run and the spec both say so."""
     run = ledger.run
     # What an earlier run of this id left behind is not the spec's.
-    own = [one for one in run.clusters if one.attempt or not ledger.store]
-    deletes = any(run.leftovers_of(one) == "delete" for one in own)
-    if deletes and spec.leftovers != "delete":
-        ledger.remember(report_leftovers_only)
-        differs = f"began with `leftovers: delete`, and the spec says `{spec.leftovers}`"
+    own = [run.leftovers_of(one) for one in run.clusters if one.attempt or not ledger.store]
+    if began := next((one for one in own if lesser_choice(one, spec.leftovers) != one), None):
+        ledger.remember(partial(limit_choice, limit=spec.leftovers))
     elif spec.leftovers == "delete" != run.leftovers and ledger.store:
-        differs = f"began with `leftovers: {run.leftovers}`, and the spec says `delete`"
+        began = run.leftovers
     else:
         return
-    world.say("warning", f"Run {run.id} {differs}. Its leftovers are not deleted.", run.id)
+    then = "Its leftovers are not deleted."
+    if lesser_choice(began, spec.leftovers) == "clean":
+        then = "Disks that may hold data are kept."
+    differs = f"began with `leftovers: {began}`, and the spec says `{spec.leftovers}`"
+    world.say("warning", f"Run {run.id} {differs}. {then}", run.id)
 
 
 def confirm_deletes(world: World, ledger: Ledger, timeout: float) -> None:

@@ -81,6 +81,9 @@ def add_service(maker: Maker, name: str, kind: str) -> str:
     }
     if kind == "LoadBalancer":
         service["status"] = {"loadBalancer": {"ingress": [{"ip": maker.ip_address(name)}]}}
+    else:
+        # The emulator makes these only to be the backends of endpoint groups.
+        service["metadata"]["annotations"] = {"cloud.google.com/neg-status": "{}"}
     maker.add_object("services", service)
     return uid
 

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import get_args
 
 from provisioner.engine.deadlines import NoAnswerError, call_by
 from provisioner.engine.world import World
@@ -29,7 +30,7 @@ from provisioner.state.records import (
 )
 
 _LISTING_TRIES = 4
-_CHOICES: dict[str, LeftoverChoice] = {"delete": "delete", "ignore": "ignore"}
+_CHOICES: dict[str, LeftoverChoice] = {choice: choice for choice in get_args(LeftoverChoice)}
 
 
 @dataclass(frozen=True)

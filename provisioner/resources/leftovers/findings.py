@@ -17,6 +17,7 @@ from provisioner.resources.leftovers.proofs import (
     key_in,
     learn,
 )
+from provisioner.state.identity import ClusterIdentity
 from provisioner.state.records import ClusterRecord, LeftoverChoice, ResourceRecord
 
 
@@ -31,8 +32,19 @@ class Subject:
     own_network: str | None = None
 
     @property
-    def deletes(self) -> bool:
-        return self.choice == "delete" or self.own_network is not None
+    def identity(self) -> ClusterIdentity:
+        return getattr(self.record, "identity", None) or ClusterIdentity()
+
+    @property
+    def sweeps(self) -> bool:
+        """Whether its run stays open until its leftovers have been dealt with."""
+        return self.choice in ("clean", "delete")
+
+    @property
+    def must_look(self) -> bool:
+        """Whether deletes are expected to follow from the look."""
+        expected = self.choice == "clean" and self.identity.leaves_something
+        return expected or self.choice == "delete" or self.own_network is not None
 
 
 @dataclass(frozen=True)
@@ -60,16 +72,27 @@ def find(subjects: Sequence[Subject], items: Sequence[Item]) -> list[Finding]:
     found = _unproven_ingresses(items, found) | found
     # Users are listed before what they use, so this follows a Gateway from its backends up.
     for item in reversed(items):
-        if item.path not in found and (doubt := _by_association(item, found)):
-            found[item.path] = doubt
+        if item.path not in found and (linked := _by_association(item, found)):
+            found[item.path] = linked
     found = _gateway_rules(rules, found) | found
     return _chosen([found[item.path] for item in items if item.path in found])
+
+
+def unlisted_disks(subjects: Sequence[Subject]) -> list[Finding]:
+    """Name the disks that the clusters' volumes showed, for a caller who may not list disks."""
+    verdict, found = Verdict(False, "a PersistentVolume named it, and it could not be read"), []
+    for subject in (one for one in subjects if one.choice == "clean"):
+        for path in subject.identity.contents.disks if subject.identity.contents else ():
+            scope, _, name = path.partition("/disks/")
+            item = Item(subject.record.project, scope, "disks", name, {})
+            found.append(Finding(subject, item, verdict, lambda item: None))
+    return found
 
 
 def keep_those_in_use(
     findings: Sequence[Finding], items: Iterable[Item], refusals: Mapping[str, str]
 ) -> list[Finding]:
-    """Turn into a doubt whatever is used by something that stays.
+    """Take the proof from whatever is used by something that stays.
 
     `refusals` maps a path to the user that Compute named when it refused a delete.
     """
@@ -86,11 +109,11 @@ def keep_those_in_use(
 
 
 def delete_after(findings: Sequence[Finding]) -> dict[str, set[str]]:
-    """Return what must be gone before each delete: its users, and all that it is a witness for."""
+    """Return what must be gone before each delete: its users, and all whose proof rests on it."""
     users = users_of(one.item for one in findings)
     for one in findings:
-        for witness in one.verdict.witnesses:
-            users[witness].add(one.item.path)
+        for path in one.verdict.rests_on:
+            users[path].add(one.item.path)
     return {one.item.path: users[one.item.path] for one in findings}
 
 
@@ -122,9 +145,9 @@ def _unproven_ingresses(items: Sequence[Item], found: Mapping[str, Finding]) -> 
         for path in sorted(item.uses)
         if item.path not in found and path in found and found[path].verdict.proven
     }
-    doubt = Verdict(False, "it is named like a load balancer that led to the cluster")
+    unproven = Verdict(False, "it is named like a load balancer that led to the cluster")
     return {
-        item.path: Finding(origin.subject, item, doubt, origin.judge)
+        item.path: Finding(origin.subject, item, unproven, origin.judge)
         for item in parts
         if (origin := origins.get(key_in(item.name)))
     }
@@ -146,20 +169,35 @@ def _by_association(item: Item, found: Mapping[str, Finding]) -> Finding | None:
 def _gateway_rules(rules: Sequence[Item], found: Mapping[str, Finding]) -> dict[str, Finding]:
     """A Gateway's firewall rule links to nothing, but its name begins like the Gateway's parts."""
     origins = {gateway_prefix(one.item.name): one for one in found.values()}
-    doubt = Verdict(False, "it is named like a Gateway that led to the cluster")
+    unproven = Verdict(False, "it is named like a Gateway that led to the cluster")
     return {
-        rule.path: Finding(origin.subject, rule, doubt, origin.judge)
+        rule.path: Finding(origin.subject, rule, unproven, origin.judge)
         for rule in rules
         if (prefix := gateway_prefix(rule.name)) and (origin := origins.get(prefix))
     }
 
 
 def _chosen(findings: Sequence[Finding]) -> list[Finding]:
-    """Choose all that is proven under `delete`, and otherwise what blocks the run's own network."""
+    """Choose the proven ones that the run's choice covers, or that block its own network."""
     chosen: set[str] = set()
+    findings = [_with_reason_to_keep(one) for one in findings]
     for one in reversed(findings):
         in_network = bool(one.item.json.keys() & {"network", "subnetwork"})
         blocks = one.subject.own_network and (in_network or one.item.uses & chosen)
-        if one.verdict.proven and (one.subject.choice == "delete" or blocks):
+        covered = one.subject.sweeps and not _may_hold_data(one)
+        if one.verdict.proven and (covered or blocks):
             chosen.add(one.item.path)
     return [replace(one, should_delete=one.item.path in chosen) for one in findings]
+
+
+def _may_hold_data(one: Finding) -> bool:
+    """Under `clean`, a disk goes only if the cluster itself would have deleted it."""
+    contents = one.subject.identity.contents
+    disposable = contents is not None and one.item.name in contents.disposable_disks
+    return one.subject.choice == "clean" and one.item.collection == "disks" and not disposable
+
+
+def _with_reason_to_keep(one: Finding) -> Finding:
+    why = "it may hold data: no PersistentVolume was last seen to give it the reclaim policy Delete"
+    keeps = one.verdict.proven and _may_hold_data(one)
+    return replace(one, verdict=replace(one.verdict, why=why)) if keeps else one

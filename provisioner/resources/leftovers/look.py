@@ -25,6 +25,18 @@ class Look:
     items: tuple[Item, ...]
     # Why a collection may hold more than was listed.
     gaps: dict[str, Failure]
+    # The collections among those that the caller has no role to list.
+    forbidden: frozenset[str]
+
+    @property
+    def missed(self) -> set[str]:
+        """The collections in which something that could be proven may not have been seen."""
+        return {name for name in self.gaps if not COLLECTIONS[name].report_only}
+
+
+def lacks_role(error: CallError) -> bool:
+    """Credentials that have run out are a `permission` error too, but that one passes."""
+    return error.error_class == "permission" and error.status == 403
 
 
 def look(
@@ -32,6 +44,7 @@ def look(
 ) -> Look:
     items: list[Item] = []
     gaps: dict[str, Failure] = {}
+    forbidden: set[str] = set()
     read = partial(list_items, compute, project, keep=_worth_holding(clusters))
     lists = {name: world.runtime.in_background(partial(read, name)) for name in COLLECTIONS}
     for collection, listing in lists.items():
@@ -42,11 +55,13 @@ def look(
             listed, missing = listing.result()
         except CallError as error:
             gaps[collection] = error.failure
+            if lacks_role(error):
+                forbidden.add(collection)
             continue
         items += listed
         if missing:
             gaps[collection] = Failure("transient", f"{', '.join(missing)} did not answer.")
-    return Look(tuple(items), gaps)
+    return Look(tuple(items), gaps, frozenset(forbidden))
 
 
 def list_items(
@@ -70,7 +85,7 @@ def _worth_holding(clusters: Sequence[ClusterRecord]) -> Callable[[Item], bool]:
     ids = {(cluster.id or "")[:8] for cluster in clusters}
 
     def keep(item: Item) -> bool:
-        # These names hold no key, so another cluster's rule can neither prove nor doubt anything.
+        # These names hold no key, so another cluster's rule says nothing about ours.
         if item.collection == "firewalls" and item.name.startswith("gke-"):
             return not ids.isdisjoint(map(id_in_tag, item.tags))
         labelled = not values.isdisjoint(map(item.labels.get, DISK_LABELS))

@@ -1,7 +1,7 @@
 """Decides whether a cluster made a resource. It makes no calls.
 
 A proof is a random identifier of the cluster, at the place where GKE's controllers put it, on
-something that is not older than the cluster. Anything less is a doubt, which is only reported.
+something that is not older than the cluster. Anything less is only reported.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ class Verdict:
     proven: bool
     why: str
     # The resources on which the proof rests. They are deleted later, so a kill loses no proof.
-    witnesses: tuple[str, ...] = ()
+    rests_on: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Evidence:
 
     @cached_property
     def keys(self) -> Mapping[str, tuple[str, ...]]:
-        """Each key that the cluster's controllers put into names, with its witnesses."""
+        """Each key that the cluster's controllers put into names, with the rules that show it."""
         identity = self.identity
         noted = [f"a{uid.replace('-', '')}"[:32] for uid in identity.service_uids]
         noted += identity.ingress_uids

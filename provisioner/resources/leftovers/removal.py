@@ -1,146 +1,102 @@
-"""Deletes proven leftovers with the engine, each after a fresh read that proves it again.
+"""Deletes items of Compute in order. Each is read afresh, proven again, deleted and waited for.
 
-Their records stay in memory. After a kill, the next look finds whatever is still there.
+Nothing here is stored. After a kill, the next look finds whatever is still there.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import ClassVar
+from functools import partial
+from typing import Literal
 
-from provisioner.engine.deleter import DELETES, Deleter
-from provisioner.engine.kind import Listed, Progress
-from provisioner.engine.loop import Loop, Tracked
-from provisioner.engine.poller import Poller
+from provisioner.engine.workers import Lane, Workers
 from provisioner.engine.world import World
+from provisioner.errors import MAX_TRIES
 from provisioner.gke.classification import classify
+from provisioner.gke.client import CallError
 from provisioner.gke.compute import Compute
-from provisioner.policy.deletes import WaitUntil
-from provisioner.policy.ownership import Found
-from provisioner.resources.leftovers.findings import Finding, delete_after
+from provisioner.gke.transport import Json
+from provisioner.policy.deletes import LONGEST_SHORT_PAUSE
 from provisioner.resources.leftovers.items import Item
-from provisioner.resources.leftovers.look import list_items
-from provisioner.state.ledger import Ledger
-from provisioner.state.records import RecordChange, ResourceRecord, RunRecord, TimingRecord
+
+# `changed` means that the fresh read did not prove it, and `pending` that it may still be there.
+Result = Literal["gone", "changed", "pending"] | CallError
+
+_DELETES = Lane("delete leftover", 16)
+# Most of Compute's deletes take a few seconds, and a load balancer needs five in a row.
+_READS_PER_POLL = 2
 
 
-@dataclass(frozen=True, kw_only=True)
-class LeftoverRecord(ResourceRecord):
-    """Its token is its path, which `LeftoverKind` shows only for as long as the proof holds."""
+def delete_in_order(
+    world: World,
+    items: Sequence[Item],
+    after: Mapping[str, Set[str]],
+    is_proven: Callable[[Item], bool],
+    poll: float,
+    deadline: float,
+    *,
+    wait: bool = True,
+) -> dict[str, Result]:
+    """Delete each item once those that `after` lists for its path have gone.
 
-    kind: ClassVar[str] = "leftover"
+    Return each path's result. Without `wait`, only the deletes that Compute takes now are sent.
+    """
+    deletion, workers = _Deletion(world, is_proven, poll, deadline, wait), Workers(world.runtime)
+    results: dict[str, Result] = dict.fromkeys((item.path for item in items), "pending")
+    unsent = {item.path: item for item in items}
+    with world.cancellation.waking(workers.wake):
+        while deletion.in_time():
+            for path in list(unsent):
+                if all(results.get(first, "gone") == "gone" for first in after.get(path, ())):
+                    job = partial(deletion.run, unsent.pop(path))
+                    workers.start(_DELETES, path, job, partial(results.__setitem__, path))
+            if not workers.any_running():
+                break
+            workers.collect(min(deadline - world.runtime.now(), poll))
+    workers.drop_queued()
+    return results
 
 
 @dataclass(frozen=True)
-class _Removals(RunRecord):
-    """A run that consists of leftovers. It is never stored."""
+class _Deletion:
+    """Holds the only call that deletes a leftover. Any thread may use it."""
 
-    records: tuple[ResourceRecord, ...] = ()
+    world: World
+    is_proven: Callable[[Item], bool]
+    poll: float
+    deadline: float
+    wait: bool
 
-    @property
-    def resources(self) -> tuple[ResourceRecord, ...]:
-        return self.records
+    def in_time(self) -> bool:
+        return self.world.runtime.now() < self.deadline and not self.world.cancellation.requested
 
-    @cached_property
-    def remaining(self) -> frozenset[str]:
-        return frozenset(record.token for record in self.records if not record.gone)
+    def run(self, item: Item) -> Result:
+        until = self.deadline if self.wait else self.world.runtime.now() + LONGEST_SHORT_PAUSE
+        try:
+            return self.world.gke(self.poll).retry(partial(self._try, item), MAX_TRIES, until)
+        except CallError as error:
+            return "gone" if error.not_found else error
 
-    def with_resources(self, change: RecordChange) -> RunRecord:
-        return replace(self, records=tuple(map(change, self.records)))
-
-
-class LeftoverKind:
-    """`engine.kind.Kind` for leftovers, which are never created. Any thread may use it."""
-
-    def __init__(self, compute: Compute, findings: Mapping[str, Finding]) -> None:
-        self._compute, self._findings = compute, findings
-
-    def create(self, run: RunRecord, record: LeftoverRecord) -> str | None:
-        raise NotImplementedError
-
-    def get(self, record: LeftoverRecord) -> Found | None:
-        reply = self._compute.get(record.token)
-        return self._found(replace(self._item(record), json=reply)) if reply else None
-
-    def list(self, project: str, records: Sequence[LeftoverRecord]) -> Listed:
-        keys = {record.token: record.key for record in records}
-        found, complete = {}, True
-        for collection in sorted({self._item(one).collection for one in records if one.deleting}):
-            items, missing = list_items(
-                self._compute, project, collection, lambda item: item.path in keys
-            )
-            found.update({keys[item.path]: self._found(item) for item in items})
-            complete = complete and not missing
-        return Listed(found, complete)
-
-    def operation(
-        self, record: LeftoverRecord, name: str | None, found: Found | None
-    ) -> Progress | None:
-        item = self._item(record)
-        reply = self._compute.get(f"projects/{item.project}/{item.scope}/operations/{name}")
-        # An operation that Compute has forgotten is over.
-        done = reply is None or reply.get("status") == "DONE"
-        return Progress(name or "", done, classify(reply) if reply and "error" in reply else None)
-
-    def delete(self, record: LeftoverRecord) -> str:
-        return str(self._compute.delete(record.token)["name"])
-
-    def _item(self, record: LeftoverRecord) -> Item:
-        return self._findings[record.token].item
-
-    def _found(self, item: Item) -> Found:
-        verdict = self._findings[item.path].judge(item)
-        token = item.path if verdict and verdict.proven else None
-        return Found(item.id, "RUNNING", token, None, item.created_at)
-
-
-def remove(
-    world: World, findings: Sequence[Finding], poll: float, until: WaitUntil, deadline: float
-) -> dict[str, Tracked]:
-    """Delete the findings in order, and return how far each got, by its path."""
-    after, now = delete_after(findings), world.runtime.now()
-
-    def its_turn(run: RunRecord, record: ResourceRecord, now: float) -> bool:
-        return isinstance(run, _Removals) and run.remaining.isdisjoint(after[record.token])
-
-    kind = LeftoverKind(Compute(world.gke(poll)), {one.item.path: one for one in findings})
-    # The engine's events speak of clusters, so the caller tells the user instead.
-    loop = Loop(
-        replace(world, emit=lambda event: None), {LeftoverRecord.kind: kind}, poll, its_turn
-    )
-    run = _Removals(
-        id="leftovers",
-        endpoint=world.endpoint,
-        spec_digest="",
-        started_at=now,
-        expires_at=None,
-        timing=TimingRecord(poll, settle=0, cleanup_grace=0),
-        state="down",
-        profiles=(),
-        attempts=(),
-        clusters=(),
-        records=tuple(_record(one.item, now) for one in findings),
-    )
-    loop.add(Ledger(None, run))
-    deleter = Deleter(loop)
-    try:
-        loop.run(loop.write, [deleter, Poller(loop)], lambda: not deleter.waiting(until, deadline))
-    finally:
-        loop.workers.drop_queued(DELETES)
-    return {one.record.token: one for one in loop.tracked.values()}
-
-
-def _record(item: Item, now: float) -> LeftoverRecord:
-    return LeftoverRecord(
-        profile="",
-        project=item.project,
-        location=item.location,
-        name=item.name,
-        token=item.path,
-        id=item.id,
-        status="RUNNING",
-        ended_at=now,
-        doom="down",
-    )
+    def _try(self, item: Item) -> Result:
+        compute = Compute(self.world.gke(self.poll))
+        if (reply := compute.get(item.path)) is None:
+            return "gone"
+        fresh = replace(item, json=reply)
+        if fresh.id != item.id or not self.is_proven(fresh):
+            return "changed"
+        if not self.in_time():
+            return "pending"
+        operation: Json | None = compute.delete(item.path)
+        while operation and operation.get("status") != "DONE":
+            if not (self.wait and self.in_time()):
+                return "pending"
+            self.world.runtime.sleep(self.poll / _READS_PER_POLL)
+            path = f"projects/{item.project}/{item.scope}/operations/{operation['name']}"
+            operation = self.world.gke(self.poll).retry(partial(compute.get, path))
+        # Compute may forget an operation, and one fails if another process's delete came first.
+        if (not operation or "error" in operation) and compute.get(item.path):
+            if not operation:
+                return "pending"
+            raise CallError(classify(operation), refused=True)
+        return "gone"

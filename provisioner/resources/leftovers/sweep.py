@@ -16,18 +16,26 @@ from provisioner.gke.compute import Compute, path_of
 from provisioner.gke.resources import Address
 from provisioner.policy.deletes import WaitUntil
 from provisioner.resources.cluster.identity import identity_in
-from provisioner.resources.leftovers.findings import Finding, Subject, find, keep_those_in_use
-from provisioner.resources.leftovers.items import COLLECTIONS
-from provisioner.resources.leftovers.look import Look, look
+from provisioner.resources.leftovers.findings import (
+    Finding,
+    Subject,
+    delete_after,
+    find,
+    keep_those_in_use,
+    unlisted_disks,
+)
+from provisioner.resources.leftovers.items import Item
+from provisioner.resources.leftovers.look import Look, lacks_role, look
 from provisioner.resources.leftovers.proofs import Verdict
-from provisioner.resources.leftovers.removal import remove
+from provisioner.resources.leftovers.removal import delete_in_order
 from provisioner.results import Leftover, LeftoverState
 from provisioner.state.records import ClusterRecord
 
 # A report is not worth more of a command's time than this.
 _REPORT_TIMEOUT = 60.0
 _USED_BY = re.compile(r"is already being used by '([\w/:.-]+)'")
-_WITNESSES = ("firewalls", "networkEndpointGroups")
+# The proofs of load balancer parts can rest on these.
+_PROVE_OTHERS = ("firewalls", "networkEndpointGroups")
 # The proof of one of these rests on no other resource.
 _SELF_PROVING = ("disks", "subnetworks")
 _CHANGED = Verdict(False, "it was no longer proven, or was attached, just before its delete")
@@ -37,13 +45,7 @@ _CHANGED = Verdict(False, "it was no longer proven, or was attached, just before
 class Outcome:
     # Each subject's leftovers, in the order of the subjects.
     leftovers: tuple[tuple[Leftover, ...], ...]
-    # Why some may not have been seen, by collection.
-    gaps: dict[str, Failure]
-
-    @property
-    def complete(self) -> bool:
-        """Whether everything that could be proven was looked at."""
-        return all(COLLECTIONS[collection].report_only for collection in self.gaps)
+    look: Look
 
 
 class Sweep:
@@ -59,33 +61,37 @@ class Sweep:
     ) -> None:
         self._world, self._subjects, self._poll = world, subjects, poll
         self._until, self._deadline = until, deadline
-        self._doubts: dict[Subject, Failure] = {}
+        # The subjects that GKE has not confirmed gone, and why.
+        self._unconfirmed: dict[Subject, Failure] = {}
         self._deleted: set[str] = set()
-        self._failures: dict[str, Failure] = {}
+        self._errors: dict[str, CallError] = {}
 
     def run(self, *, dry_run: bool) -> Outcome:
         seen = self._look()
         findings = keep_those_in_use(find(self._subjects, seen.items), seen.items, {})
+        if "disks" in seen.forbidden:
+            findings += unlisted_disks(self._subjects)
         if not dry_run:
             for subject in dict.fromkeys(one.subject for one in findings if one.should_delete):
-                if doubt := self._doubt(subject):
-                    self._doubts[subject] = doubt
+                if failure := self._why_unconfirmed(subject):
+                    self._unconfirmed[subject] = failure
             findings = self._delete(findings, seen)
+        stuck = self._stuck_without_roles(findings, seen)
         leftovers = (
-            tuple(self._leftover(one) for one in findings if one.subject is subject)
+            tuple(self._leftover(one, stuck) for one in findings if one.subject is subject)
             for subject in self._subjects
         )
-        return Outcome(tuple(leftovers), seen.gaps)
+        return Outcome(tuple(leftovers), seen)
 
     def _look(self) -> Look:
         world, records = self._world, [subject.record for subject in self._subjects]
         until = self._deadline
-        if not any(subject.deletes for subject in self._subjects):
+        if not any(subject.must_look for subject in self._subjects):
             until = min(until, world.runtime.now() + _REPORT_TIMEOUT)
         clusters = [record for record in records if isinstance(record, ClusterRecord)]
         return look(world, Compute(world.gke(self._poll)), records[0].project, clusters, until)
 
-    def _doubt(self, subject: Subject) -> Failure | None:
+    def _why_unconfirmed(self, subject: Subject) -> Failure | None:
         """Ask GKE too, since a living cluster's detached disks look just like leftovers."""
         gke, record = self._world.gke(self._poll), subject.record
 
@@ -106,53 +112,60 @@ class Sweep:
 
     def _delete(self, findings: list[Finding], seen: Look) -> list[Finding]:
         """Delete in rounds, since a refusal can name a user that no list showed."""
-        refusals: dict[str, str] = {}
+        world, unlisted_users = self._world, dict[str, str]()
+        judges = {one.item.path: one.judge for one in findings}
+
+        def is_proven(fresh: Item) -> bool:
+            verdict = judges[fresh.path](fresh)
+            return bool(verdict and verdict.proven)
+
         while due := [one for one in findings if self._is_due(one, seen)]:
-            self._world.say(
-                "notice", f"deleting leftovers in {due[0].item.project}: {len(due)} to go"
+            world.say("notice", f"deleting leftovers in {due[0].item.project}: {len(due)} to go")
+            items, after, wait = [one.item for one in due], delete_after(due), self._until != "now"
+            results = delete_in_order(
+                world, items, after, is_proven, self._poll, self._deadline, wait=wait
             )
-            self._failures = {}
-            results = remove(self._world, due, self._poll, self._until, self._deadline)
-            changed = {path for path, one in results.items() if one.record.disowned}
-            for path, one in results.items():
-                if one.record.gone:
-                    self._deleted.add(path)
-                elif failure := one.record.delete_failure:
-                    self._failures[path] = failure
-            # A user that was in this round is only slow to let go, or has a failure of its own.
-            known = len(refusals)
-            for path, failure in self._failures.items():
-                user = _USED_BY.search(failure.message)
+            self._deleted.update(path for path, result in results.items() if result == "gone")
+            self._errors = {p: one for p, one in results.items() if isinstance(one, CallError)}
+            known = len(unlisted_users)
+            for path, error in self._errors.items():
+                # A user that was in this round is only slow to let go, or has an error of its own.
+                user = _USED_BY.search(str(error))
                 if user and path_of(user[1]) not in {*results, *self._deleted}:
-                    refusals[path] = path_of(user[1])
+                    unlisted_users[path] = path_of(user[1])
             findings = [
                 replace(one, verdict=_CHANGED, should_delete=False)
-                if one.item.path in changed
+                if results.get(one.item.path) == "changed"
                 else one
                 for one in findings
             ]
-            findings = keep_those_in_use(findings, seen.items, refusals)
-            if not (changed or len(refusals) > known) or not self._in_time():
+            findings = keep_those_in_use(findings, seen.items, unlisted_users)
+            learned = "changed" in results.values() or len(unlisted_users) > known
+            if not learned or world.runtime.now() >= self._deadline or world.cancellation.requested:
                 break
         return findings
 
     def _is_due(self, one: Finding, seen: Look) -> bool:
-        # What a partial list has hidden may need a witness for its proof at the next sweep.
-        gaps = seen.gaps.keys() - _SELF_PROVING
-        hidden = any(not COLLECTIONS[name].report_only for name in gaps)
-        held = hidden and one.subject.choice == "delete" and one.item.collection in _WITNESSES
-        # Only the rules show that another cluster puts the same identifier into its names.
-        held |= "firewalls" in gaps and one.item.collection not in _SELF_PROVING
-        allowed = one.should_delete and not held and one.subject not in self._doubts
-        return allowed and one.item.path not in self._deleted
+        allowed = one.should_delete and one.subject not in self._unconfirmed
+        return allowed and not _needs_more_lists(one, seen) and one.item.path not in self._deleted
 
-    def _in_time(self) -> bool:
-        return self._world.runtime.now() < self._deadline and not self._world.cancellation.requested
+    def _stuck_without_roles(self, findings: Sequence[Finding], seen: Look) -> set[str]:
+        """Return the paths that no later sweep with these roles could delete either."""
+        stuck = {path for path, error in self._errors.items() if lacks_role(error)}
+        if seen.missed <= seen.forbidden:
+            stuck.update(one.item.path for one in findings if _needs_more_lists(one, seen))
+        after = delete_after(findings)
+        while behind := {path for path in after.keys() - stuck if after[path] & stuck}:
+            stuck |= behind
+        return stuck
 
-    def _leftover(self, one: Finding) -> Leftover:
-        item = one.item
-        state: LeftoverState = "delete_pending" if one.should_delete else "reported"
-        failure = self._failures.get(item.path, self._doubts.get(one.subject))
+    def _leftover(self, one: Finding, stuck: set[str]) -> Leftover:
+        item, error = one.item, self._errors.get(one.item.path)
+        failure = error.failure if error else self._unconfirmed.get(one.subject)
+        given_up = one.subject.choice == "clean" and item.path in stuck
+        state: LeftoverState = (
+            "delete_pending" if one.should_delete and not given_up else "reported"
+        )
         return Leftover(
             run_id=one.subject.run_id,
             left_by=one.subject.record.name,
@@ -166,3 +179,13 @@ class Sweep:
             command=item.delete_command,
             error=with_advice(failure) if failure and one.should_delete else None,
         )
+
+
+def _needs_more_lists(one: Finding, seen: Look) -> bool:
+    """Whether a failed or partial listing forbids this delete."""
+    collection, missed = one.item.collection, seen.missed - set(_SELF_PROVING)
+    # Only the firewall rules show that another cluster puts the same identifier into its names.
+    if "firewalls" in missed and collection not in _SELF_PROVING:
+        return True
+    # Keep the rules and endpoint groups: their names may be the only proof of what was missed.
+    return bool(missed) and one.subject.sweeps and collection in _PROVE_OTHERS

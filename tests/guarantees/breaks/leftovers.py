@@ -57,8 +57,15 @@ BREAKS = [
     guard(
         "the fresh read proves it again",
         "removal",
-        "item.path if verdict and verdict.proven else None",
-        "item.path",
+        "not self.is_proven(fresh)",
+        "False",
+        "test_each_delete_follows_a_fresh_read",
+    ),
+    guard(
+        "the fresh read shows the same resource",
+        "removal",
+        "fresh.id != item.id",
+        "False",
         "test_each_delete_follows_a_fresh_read",
     ),
     guard(
@@ -69,9 +76,9 @@ BREAKS = [
         "test_a_ledger_alone_does_not_show_that_a_cluster_has_gone",
     ),
     guard(
-        "a witness is deleted last",
+        "what proves another is deleted last",
         "findings",
-        "users[witness].add(one.item.path)",
+        "users[path].add(one.item.path)",
         "pass",
         "test_the_rule_that_proves_a_load_balancer_outlasts_it",
     ),
@@ -85,14 +92,14 @@ BREAKS = [
     guard(
         "a name needs the list of rules",
         "sweep",
-        '"firewalls" in gaps and',
+        '"firewalls" in missed and',
         "False and",
         "test_without_the_list_of_rules_no_name_is_trusted",
     ),
     guard(
-        "only `delete` deletes",
+        "`report` deletes nothing",
         "findings",
-        '(one.subject.choice == "delete" or blocks)',
+        "(covered or blocks)",
         "True",
         "test_report_deletes_nothing_and_gives_the_commands",
     ),

@@ -1,0 +1,78 @@
+"""Notes each cluster's identity and contents just before its delete, as a part of a loop."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from provisioner.engine.loop import Loop, Tracked
+from provisioner.engine.reader import Reader
+from provisioner.engine.workers import Lane
+from provisioner.policy.observations import Identified
+from provisioner.resources.cluster.identity import NOTE_TIMEOUT, identity_in, read_identity
+from provisioner.resources.leftovers.findings import Subject
+from provisioner.state.identity import ClusterIdentity
+from provisioner.state.records import ClusterRecord, Key
+
+_NOTES = Lane("note", 32)
+# After a signal, a cluster can be read until this many seconds have passed since that.
+_AFTER_A_SIGNAL = 1.5
+
+
+class Notes:
+    """It belongs to the loop's thread."""
+
+    def __init__(self, loop: Loop, deadline: float) -> None:
+        self._loop, self._deadline = loop, deadline
+        # When the read of each cluster ends at the latest.
+        self._read_by: dict[Key, float] = {}
+        self._identified: set[Key] = set()
+
+    def read_before_delete(self, subject: Subject) -> bool:
+        """Start reading the cluster, and say whether its delete must still wait for that."""
+        loop, record = self._loop, subject.record
+        used = record.doom != "redundant" and (record.running or record.ready_at is not None)
+        if not used or record.deleting:
+            return False
+        self._start(subject, min(loop.now() + NOTE_TIMEOUT, self._deadline - NOTE_TIMEOUT))
+        loop.wake_at(self._read_by[record.key])
+        return loop.now() < self._read_by[record.key] and loop.workers.running(_NOTES, record.key)
+
+    def update(self, one: Tracked, subject: Subject) -> None:
+        """Note what can be had of a cluster whose delete did not wait for a read."""
+        record, cancellation = one.record, self._loop.world.cancellation
+        if not isinstance(record, ClusterRecord):
+            return
+        # Any read by GKE shows the cluster's network and age.
+        if record.identity is None and one.found and one.key not in self._identified:
+            self._identified.add(one.key)
+            self._observe(subject, identity_in(one.found.details))
+        # After a signal the delete goes first. The cluster still answers for a while after that.
+        just_deleted = cancellation.requested and record.deleting and not record.gone
+        if just_deleted and record.doom in ("down", None) and subject.choice == "clean":
+            self._start(subject, cancellation.requested_at + _AFTER_A_SIGNAL)
+
+    def reading_after_a_signal(self) -> bool:
+        loop = self._loop
+        loop.wake_at(end := loop.world.cancellation.requested_at + _AFTER_A_SIGNAL)
+        signalled = loop.world.cancellation.requested
+        return signalled and loop.now() < end and loop.workers.any_running(_NOTES)
+
+    def _start(self, subject: Subject, until: float) -> None:
+        loop, key = self._loop, subject.record.key
+        if key not in self._read_by:
+            self._read_by[key] = until
+            job = partial(self._read, loop.reader(loop.tracked[key]), until)
+            loop.workers.start(_NOTES, key, job, partial(self._observe, subject))
+
+    def _read(self, reader: Reader, until: float) -> ClusterIdentity | None:
+        found = reader.read(operations=False).found if reader.now() < until else None
+        # Ending a little early lets a partial result be written before the delete is sent.
+        return read_identity(self._loop.world, found.details, until - 0.1) if found else None
+
+    def _observe(self, subject: Subject, identity: ClusterIdentity | None) -> None:
+        """What a delete will rest on is written at once. The rest shares the next write."""
+        if identity is None:
+            return
+        self._identified.add(key := subject.record.key)
+        urgent = subject.must_look or identity.leaves_something
+        (self._loop.observe if urgent else self._loop.observe_later)(key, [Identified(identity)])
