@@ -111,7 +111,7 @@ class Profile(Defaults):
     name: Name
     """The prefix of the clusters' names, and the name of their kubeconfig context."""
 
-    # The values that `digests.whole_digest` takes in place of this profile's.
+    # The values that `whole_digest` takes in place of this profile's.
     _in_format_2: Mapping[str, Any] = {}
 
     if TYPE_CHECKING:

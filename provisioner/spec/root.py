@@ -10,7 +10,6 @@ from pydantic import WithJsonSchema
 
 from provisioner.errors import SpecError
 from provisioner.spec.boskos import Boskos
-from provisioner.spec.digests import layered_in_format_2, whole_digest
 from provisioner.spec.profile import MAX_CLUSTERS, Defaults, Profile, expand_places
 from provisioner.spec.reading.document import TreeBuilder
 from provisioner.spec.reading.keys import without
@@ -30,6 +29,7 @@ from provisioner.spec.values.scalars import (
     duration,
     one_of,
 )
+from provisioner.spec.whole_digest import layered_in_format_2, whole_digest
 
 WarningId = Literal[
     "low-disk-iops",

@@ -1,0 +1,38 @@
+"""Computes the one digest of a spec by which a ledger of format 1 or 2 is resumed."""
+
+from typing import Any
+
+from provisioner.spec.profile import Defaults, Fallback, Profile
+from provisioner.spec.reading.section import Section, fingerprint
+from provisioner.spec.settings.cluster import NOT_FOR_AUTOPILOT, merge
+
+
+def whole_digest(spec: Section) -> str:
+    """Return the digest that those ledgers hold for this spec. It must never change."""
+    return fingerprint(spec, _content_in_format_2)
+
+
+def layered_in_format_2(defaults: Defaults, written: Profile, layered: Profile) -> dict[str, Any]:
+    """Return the values that differed when `{}` inherited, and pools did not."""
+    values = {}
+    for key in filter(written.mentions, written.model_fields_set):
+        below, above = getattr(defaults, key, None), getattr(written, key)
+        if key == "node_pools":
+            values[key] = above
+        elif isinstance(below, dict) and not (written.autopilot and key in NOT_FOR_AUTOPILOT):
+            values[key] = merge(below, above)
+    return {key: value for key, value in values.items() if value != getattr(layered, key)}
+
+
+def _content_in_format_2(section: Section) -> dict[str, Any]:
+    """These keys had the empty list as their default, and `leftovers` had `report`."""
+    is_entry = isinstance(section, Fallback)
+    content = section.content() if is_entry else Section.content(section)
+    for key in ("authorized_networks", "scopes", "tags"):
+        if not content.get(key, True):
+            content[key] = ()
+            if not is_entry:
+                del content[key]
+    if content.get("leftovers") == "report":
+        del content["leftovers"]
+    return {**content, **section._in_format_2} if isinstance(section, Profile) else content
