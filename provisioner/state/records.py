@@ -311,6 +311,8 @@ class RunRecord:
     leftovers: LeftoverChoice = "report"
     # The stocks that may hold a claim of this run's. They are named before any claim is sent.
     stocks: tuple[str, ...] = ()
+    # The start of the first run of this id whose claims on spares this ledger has taken over.
+    first_started_at: float | None = None
     spare: SpareUse | None = None
     lease: Lease | None = None
     # A salted digest of each key that a resume must match. Without it, `spec_digest` decides.

@@ -122,6 +122,11 @@ def begin_run(
         )
         parts = tuple(record for record in stored.networks if not record.gone)
         run = replace(new, clusters=left, networks=parts).with_resources(_without_attempt)
+        if stored.stocks:
+            # It may have claimed a spare, and been stopped before it could record that.
+            named = tuple(sorted({*stocks, *stored.stocks}))
+            since = stored.first_started_at or stored.started_at
+            run = replace(run, stocks=named, first_started_at=since)
         return doom(run, "redundant", lambda record: True)
 
     before_writing(new)

@@ -13,11 +13,27 @@ from provisioner.errors import Failure
 from provisioner.policy.outcomes import take_down
 from provisioner.policy.spares.choice import Offer
 from provisioner.state.records import AttemptRecord, ClusterRecord, RunRecord, SpareUse
-from provisioner.state.spares import SpareRecord
+from provisioner.state.spares import Claim, SpareRecord
 
 # The check of a claimed spare gives its failure, or the records of its healthy clusters. None means
 # that it was not checked, so Up will do that.
 CheckResult = Failure | Sequence[ClusterRecord] | None
+
+
+def claim_of(run: RunRecord) -> Claim:
+    return Claim(run.id, run.started_at)
+
+
+def is_own(job: RunRecord, claim: Claim | None) -> bool:
+    """Whether the job made the claim, or a run of its id did whose ledger the job has taken over.
+
+    A run whose ledger was lost is not among those, since it may still be using its spare.
+    """
+    if claim is None or claim.run_id != job.id:
+        return False
+    since = job.first_started_at
+    earlier = since is not None and since <= claim.started_at < job.started_at
+    return earlier or claim == claim_of(job)
 
 
 def has_recorded(job: RunRecord, spare: SpareRecord) -> bool:
@@ -63,12 +79,18 @@ def adopt(job: RunRecord, offer: Offer, now: float, check: CheckResult) -> RunRe
 def take_for_deletion(job: RunRecord, spare: SpareRecord) -> RunRecord:
     """Add those of the spare's clusters that the job lacks, as doomed."""
     keys = {record.key for record in job.clusters}
-    names = {old.name: new.name for old, new in zip(spare.run.profiles, job.profiles, strict=True)}
-    doomed = (
-        replace(record, profile=names[record.profile], attempt=0, doom=record.doom or "redundant")
+    doomed = [
+        replace(record, attempt=0, doom=record.doom or "redundant")
         for record in spare.run.clusters
         if not record.gone and record.key not in keys
-    )
+    ]
+    if spare.claim == claim_of(job):
+        pairs = zip(spare.run.profiles, job.profiles, strict=True)
+        names = {theirs.name: ours.name for theirs, ours in pairs}
+        doomed = [replace(record, profile=names[record.profile]) for record in doomed]
+    else:
+        # An earlier run may have used and deleted them, and chosen to keep what they left behind.
+        doomed = [replace(record, leftovers="ignore") for record in doomed]
     return replace(job, clusters=(*job.clusters, *doomed))
 
 

@@ -24,7 +24,7 @@ from provisioner.state.spares import Slot, SpareRecord, update_slot
 from provisioner.state.store import StoreError
 from provisioner.workflows.giving_up import UpControl
 from provisioner.workflows.spares.check import read_clusters, survey_clusters
-from provisioner.workflows.spares.hand_off import claim_of, move_own_claims
+from provisioner.workflows.spares.hand_off import move_own_claims
 from provisioner.workflows.spares.reading import (
     Stocked,
     list_clusters,
@@ -47,6 +47,7 @@ class Claimant:
         """`on_claim` gets the run with a spare's clusters in it, before they get its labels."""
         self._world, self._on_claim = world, on_claim
         self._found: list[Stocked] = []
+        self._claimed: list[SpareRecord] = []
         self._store_budget = _STORE_BUDGET
         self._restock: Restock | None = None
 
@@ -66,6 +67,7 @@ class Claimant:
         why_not = partial(match.difference, spec=spec, projects=projects, endpoint=world.endpoint)
         stocks = read_stocks(world, until, worth_reading=lambda one: bool(one and not why_not(one)))
         self._found, self._store_budget = list(stocks.in_stock()), until - world.runtime.now()
+        self._claimed = [spare for _, spare in stocks.claimed()]
         for problem in stocks.problems:
             world.say("warning", f"The look for a spare has passed this over: {problem}")
         if not self._found and (settings := list(filter(None, stocks.settings.values()))):
@@ -76,6 +78,10 @@ class Claimant:
 
     def claim(self, started: Started, options: UpOptions, control: UpControl) -> Started:
         """Put a spare into the run's ledger, if one is to be had. Up's first write stores that."""
+        for spare in self._claimed:
+            # An earlier run of this id was stopped in mid-claim, and its spare holds quota.
+            if adoption.is_own(started.ledger.run, spare.claim):
+                started.ledger.remember(partial(adoption.take_for_deletion, spare=spare))
         found = [one for one in self._found if one.stock.id in started.ledger.run.stocks]
         if not (self._restock and found):
             return started
@@ -187,7 +193,7 @@ class _Claim:
 
     def _write_claim(self, stocked: Stocked, until: float) -> Taken | Literal["lost", "try again"]:
         """Write the slot at most once, on a thread that the job can stop waiting for."""
-        at, spare_id, claim = stocked.at, stocked.spare.id, claim_of(self.job)
+        at, spare_id, claim = stocked.at, stocked.spare.id, adoption.claim_of(self.job)
         replacement, written = self.restock.new_replacement(stocked), False
 
         def offer_in(slot: Slot) -> Offer | None:

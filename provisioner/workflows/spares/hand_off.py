@@ -12,7 +12,7 @@ from functools import partial
 
 from provisioner.engine.deleter import SHORTEST_TIMEOUT
 from provisioner.engine.world import World
-from provisioner.policy.spares.adoption import has_recorded, take_for_deletion
+from provisioner.policy.spares.adoption import claim_of, has_recorded, is_own, take_for_deletion
 from provisioner.results import Cleanup
 from provisioner.state.ledger import Ledger
 from provisioner.state.records import RunRecord
@@ -22,14 +22,10 @@ from provisioner.workflows.spares.reading import call_all, read_stocks
 _LONGEST_LOOK = 30.0
 
 
-def claim_of(run: RunRecord) -> Claim:
-    return Claim(run.id, run.started_at)
-
-
 def claimants_ledger(world: World, claim: Claim) -> Ledger | None:
     """Return None if that ledger is lost. The job may still be using the clusters then."""
     ledger = Ledger.open(world.store, claim.run_id)
-    return ledger if ledger and claim_of(ledger.run) == claim else None
+    return ledger if ledger and is_own(ledger.run, claim) else None
 
 
 def move_to_run(
@@ -40,8 +36,9 @@ def move_to_run(
     A run that is still creating may yet use the spare, so it is left unless the run has `given_up`.
     """
     if gained := not has_recorded(job.stored, spare):
-        may_use_it = job.stored.state == "creating" and not job.stored.expired(world.runtime.now())
-        if may_use_it and not given_up:
+        run = job.stored
+        creating = run.state == "creating" and not run.expired(world.runtime.now())
+        if creating and spare.claim == claim_of(run) and not given_up:
             return False
         job.update(partial(take_for_deletion, spare=spare))
     update_slot(world.store, at, lambda slot: slot.without(spare.id))
@@ -54,15 +51,16 @@ def move_own_claims(
     """Move each spare that the run has claimed. Return whether it has gained any to delete."""
     if not run.stocks:
         return False
-    stocks, claim = read_stocks(world, until, run.stocks.__contains__), claim_of(run)
+    stocks = read_stocks(world, until, run.stocks.__contains__)
     problems += stocks.problems
 
     def finish() -> bool:
-        own = [
-            (at, s) for at, slot in stocks.slots.items() for s in slot.spares if s.claim == claim
-        ]
-        job = claimants_ledger(world, claim) if own else None
-        gained = [move_to_run(world, *pair, job, given_up=given_up) for pair in own if job]
+        own = [(at, spare) for at, spare in stocks.claimed() if is_own(run, spare.claim)]
+        job = Ledger.open(world.store, run.id) if own else None
+        # If the id has been begun afresh, the caller has no say over that run's ledger.
+        if job is None or claim_of(job.run) != claim_of(run):
+            return False
+        gained = [move_to_run(world, *pair, job, given_up=given_up) for pair in own]
         return any(gained)
 
     return any(call_all(world, until, {run.id: finish}, problems).values())

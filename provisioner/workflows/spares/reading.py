@@ -57,6 +57,9 @@ class StoredStocks:
             if (stock := self.settings.get(at.stock)) and (spare := slot.stocked):
                 yield Stocked(at, stock, spare)
 
+    def claimed(self) -> list[tuple[SlotId, SpareRecord]]:
+        return [(at, one) for at, slot in self.slots.items() for one in slot.spares if one.claim]
+
 
 def read_stocks(
     world: World,

@@ -37,6 +37,13 @@ BREAKS = [
         SIMULATION,
     ),
     Break(
+        "a run takes over only the claims of runs whose ledger it has continued",
+        "policy/spares/adoption.py",
+        "since is not None and since <= claim.started_at < job.started_at",
+        "claim.started_at < job.started_at",
+        "tests/workflows/spares/test_same_id.py",
+    ),
+    Break(
         "a spare's expiry covers max-age and the TTL",
         "policy/spares/slots.py",
         "expiry_after(stock.ttl, now + stock.max_age)",
