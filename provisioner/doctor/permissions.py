@@ -10,7 +10,7 @@ from provisioner.doctor.reads import Reads
 from provisioner.doctor.sites import Site
 from provisioner.doctor.verdict import Verdict, failed, from_error, passed, unchecked
 from provisioner.gke.client import CallError
-from provisioner.spec.settings.cluster import dig
+from provisioner.nested import dig
 
 _ACT_AS = "iam.serviceAccounts.actAs"
 _NAMED_PERMISSIONS = 4

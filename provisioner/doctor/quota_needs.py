@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from provisioner.doctor.sites import Site
+from provisioner.nested import dig
 from provisioner.policy.pools import Pool
-from provisioner.spec.settings.cluster import dig
 
 PROJECT_WIDE = (
     *("CPUS_ALL_REGIONS", "GPUS_ALL_REGIONS"),

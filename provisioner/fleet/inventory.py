@@ -14,8 +14,8 @@ from provisioner.gke import labels
 from provisioner.gke.classification import with_advice
 from provisioner.gke.client import CallError
 from provisioner.gke.resources import GkeCluster, Listing
+from provisioner.nested import dig
 from provisioner.policy.pools import Pool, pools_of
-from provisioner.spec.settings.cluster import dig
 
 _POLL, _TRIES = 5.0, 3
 

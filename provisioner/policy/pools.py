@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from provisioner.nested import dig
 from provisioner.spec import is_zone
 from provisioner.spec.request.body import ZONES_OF_A_REGION
-from provisioner.spec.settings.cluster import dig
 
 _DEFAULT_DISK_GB = 100
 # These are the guest's vCPUs, which is also what quota counts.

@@ -12,10 +12,11 @@ from functools import partial
 from pathlib import Path
 
 from provisioner.engine.deadlines import NoAnswerError, call_by
+from provisioner.engine.world import ENCLOSING_STATE
 from provisioner.errors import ProvisionError, UsageError
 from provisioner.resources.cluster.by_label import SearchLimits, find_run
 from provisioner.resources.network.by_description import with_parts_of_run
-from provisioner.runs.workspace import ENCLOSING_STATE, Workspace
+from provisioner.runs.workspace import Workspace
 from provisioner.state.ledger import Ledger, open_ledgers
 from provisioner.state.pointers import Pointer, current_build
 from provisioner.state.records import RUN_ID, RunRecord

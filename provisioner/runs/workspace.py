@@ -11,7 +11,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from provisioner.engine.world import ENCLOSING_STATE as ENCLOSING_STATE
 from provisioner.engine.world import World
 from provisioner.errors import UsageError
 from provisioner.files import absolute

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from provisioner.nested import merge
 from provisioner.spec.profile import Defaults, Fallback, Profile
 from provisioner.spec.reading.section import Section, fingerprint
-from provisioner.spec.settings.cluster import NOT_FOR_AUTOPILOT, merge
+from provisioner.spec.settings.cluster import NOT_FOR_AUTOPILOT
 
 
 def whole_digest(spec: Section) -> str:

@@ -1,6 +1,6 @@
 import pytest
 
-from provisioner.spec.settings.cluster import dig
+from provisioner.nested import dig
 from tests.spec.writing import body, load, one, profile, request
 
 GPU = "{name: gpu, machine_type: g2-standard-4, accelerators: nvidia-l4, num_nodes: 1, spot: true}"

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from urllib.parse import quote
 
 from provisioner.health.checks.problems import Outlook, Problem, Ref
-from provisioner.health.client.kube import Kube, condition, dig, has_condition
+from provisioner.health.client.kube import Kube, condition, has_condition
 from provisioner.health.client.transport import KubeError
+from provisioner.nested import dig
 
 
 def server_problem(kube: Kube) -> Problem | None:

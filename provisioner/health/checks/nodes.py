@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from provisioner.health.checks.expectation import Expectation, ExpectedPool, Taint
 from provisioner.health.checks.problems import Outlook, Problem, Ref
-from provisioner.health.client.kube import Json, condition, dig, has_condition, quantity
+from provisioner.health.client.kube import Json, condition, has_condition, quantity
+from provisioner.nested import dig
 from provisioner.text import counted
 
 # Kubernetes, the cloud or a network plugin sets these taints on a node that is not fit for pods.

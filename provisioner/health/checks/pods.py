@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from provisioner.health.checks.expectation import Expectation, Taint
 from provisioner.health.checks.nodes import Node
 from provisioner.health.checks.problems import Container, Outlook, Problem, Ref
-from provisioner.health.client.kube import Json, condition, dig, has_condition
+from provisioner.health.client.kube import Json, condition, has_condition
 from provisioner.health.redaction import literals_of
+from provisioner.nested import dig
 from provisioner.text import counted
 
 # An add-on may crash a few times while its dependencies start. Five restarts take five minutes.

@@ -10,7 +10,8 @@ from provisioner.health.checks import control_plane, pods, workloads
 from provisioner.health.checks.expectation import Expectation, parse_selector
 from provisioner.health.checks.nodes import Node, node_of, node_problems, reserved_by
 from provisioner.health.checks.problems import Outlook, Problem, Ref
-from provisioner.health.client.kube import Json, Kube, dig, has_condition
+from provisioner.health.client.kube import Json, Kube, has_condition
+from provisioner.nested import dig
 
 # Names resolve through DNS, and the API server reaches webhooks and logs through konnectivity.
 _ESSENTIAL = {

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from provisioner.health.checks.problems import Outlook, Problem, Ref
-from provisioner.health.client.kube import Json, Kube, condition, dig, has_condition
+from provisioner.health.client.kube import Json, Kube, condition, has_condition
 from provisioner.health.client.transport import KubeError
 from provisioner.health.redaction import literals_of
+from provisioner.nested import dig
 from provisioner.text import counted
 
 KINDS = {

@@ -16,6 +16,7 @@ from pydantic_core import from_json
 
 from provisioner.health.client.kubeconfig import LOGIN_TIMEOUT, environment_proxy, load_context
 from provisioner.health.client.transport import Fault, HttpTransport, KubeError, authenticate_within
+from provisioner.nested import dig
 
 Json = dict[str, Any]
 # Takes a path with its query, and a timeout. Returns the status and the body.
@@ -151,15 +152,6 @@ class Kube:
             if error.fault != "dropped" or tries == 1:
                 raise
         return self._request(target, tries - 1)
-
-
-def dig(document: Any, *keys: str) -> Any:
-    """Return a nested field, or None: the API leaves out whatever is empty or zero."""
-    for key in keys:
-        if not document:
-            return None
-        document = document.get(key)
-    return document
 
 
 def quantity(text: object) -> float:

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from itertools import islice
 
 from provisioner.health.checks.problems import Container, Problem, Ref
-from provisioner.health.client.kube import Json, Kube, dig
+from provisioner.health.client.kube import Json, Kube
 from provisioner.health.client.transport import KubeError
 from provisioner.health.redaction import one_line, scrub
+from provisioner.nested import dig
 
 _MAX_EVENTS = 10_000
 _MAX_LOG_BYTES = 256 * 1024

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from provisioner.health.client.kube import Json, dig
+from provisioner.health.client.kube import Json
 from provisioner.health.redaction import one_line
+from provisioner.nested import dig
 
 _MAX_ITEMS = 50
 

@@ -11,8 +11,9 @@ from provisioner.health.checks.nodes import Node
 from provisioner.health.checks.pods import owner_of
 from provisioner.health.checks.problems import Ref
 from provisioner.health.checks.workloads import pod_spec_of
-from provisioner.health.client.kube import Json, dig, quantity
+from provisioner.health.client.kube import Json, quantity
 from provisioner.health.diagnostics.evidence import Event
+from provisioner.nested import dig
 from provisioner.text import counted
 
 _TIGHT_CPU = 0.2

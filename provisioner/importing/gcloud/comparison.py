@@ -8,9 +8,9 @@ from typing import Any
 
 from google.protobuf import json_format
 
+from provisioner.nested import dig, merge
 from provisioner.spec import Profile, cluster_body
 from provisioner.spec.request.fields import Json, scope_urls
-from provisioner.spec.settings.cluster import dig, merge
 from provisioner.spec.values.api_types import api_class
 
 # The way to a field. Here `nodePools` is a mapping from "0", "1", so that a path can enter a pool.

@@ -12,9 +12,9 @@ from provisioner.importing.gcloud.recorder import Create
 from provisioner.importing.gcloud.translation import Translation
 from provisioner.importing.imported import Imported
 from provisioner.importing.writing import STAND_IN_PROJECT, read_back, spec_text
+from provisioner.nested import dig
 from provisioner.spec import is_zone, region_of
 from provisioner.spec.request.fields import Json
-from provisioner.spec.settings.cluster import dig
 
 _TRACKS = ("alpha", "beta")
 _COMMAND = (("container",), ("clusters",), ("create", "create-auto"))

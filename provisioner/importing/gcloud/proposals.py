@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from provisioner.nested import dig
 from provisioner.spec.request.fields import Json, scope_urls
-from provisioner.spec.settings.cluster import dig
 from provisioner.spec.values.components import ADDONS, OFF_UNLESS_LISTED, RENAMED
 
 _POOL = "nodePools.0"

@@ -19,9 +19,9 @@ from provisioner.importing.gcloud.comparison import (
 )
 from provisioner.importing.gcloud.proposals import proposed_keys
 from provisioner.importing.gcloud.recorder import Create
+from provisioner.nested import dig
 from provisioner.spec import Profile
 from provisioner.spec.request.fields import Json
-from provisioner.spec.settings.cluster import dig
 
 _PASSWORD = ("masterAuth", "password")
 

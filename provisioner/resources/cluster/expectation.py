@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from provisioner.health import Expectation, ExpectedPool
+from provisioner.nested import dig
 from provisioner.policy.pools import Pool, pools_of
-from provisioner.spec.settings.cluster import dig
 
 # From 1.32.2-gke.1297000 on, GKE installs a GPU driver unless it is told not to.
 _AUTOMATIC_DRIVER_SINCE = (1, 32, 3)

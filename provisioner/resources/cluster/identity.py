@@ -15,7 +15,7 @@ from provisioner.gke.compute import path_of
 from provisioner.gke.resources import GkeCluster
 from provisioner.gke.transport import Json
 from provisioner.health import Kube
-from provisioner.health.client.kube import dig
+from provisioner.nested import dig
 from provisioner.policy.observations import Identified, Observation
 from provisioner.runtime import Runtime
 from provisioner.state.identity import ClusterIdentity, Contents

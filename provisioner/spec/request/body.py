@@ -5,8 +5,9 @@ import time
 from collections.abc import Mapping
 from math import ceil
 
+from provisioner.nested import dig, merge
 from provisioner.spec.request.fields import Json, cluster_fields, pool_fields, scope_urls
-from provisioner.spec.settings.cluster import Settings, dig, merge
+from provisioner.spec.settings.cluster import Settings
 from provisioner.spec.settings.nodes import NodeSettings
 from provisioner.spec.values.components import OFF_UNLESS_LISTED
 from provisioner.spec.values.locations import is_zone

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping
 from itertools import combinations
 from typing import Any
 
+from provisioner.nested import dig
 from provisioner.spec.reading.tree import Faults, Where
 from provisioner.spec.request.body import DEFAULT_POOL, legacy_pool, pool_bodies
 from provisioner.spec.request.fields import Json, cluster_fields, pool_fields
 from provisioner.spec.request.network_conflicts import network_faults
 from provisioner.spec.request.versions import version_numbers
-from provisioner.spec.settings.cluster import NOT_FOR_AUTOPILOT, RANGE_FIELDS, Settings, dig
+from provisioner.spec.settings.cluster import NOT_FOR_AUTOPILOT, RANGE_FIELDS, Settings
 from provisioner.spec.settings.nodes import NodeSettings
 from provisioner.spec.values.locations import is_zone, region_of
 from provisioner.spec.values.names import MAX_LABELS

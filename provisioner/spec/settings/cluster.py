@@ -1,11 +1,11 @@
 """Defines the keys that describe a cluster."""
 
-from collections.abc import Mapping
 from ipaddress import IPv4Network
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field
 
+from provisioner.nested import dig
 from provisioner.spec.reading.keys import without
 from provisioner.spec.reading.section import CommaList, Item, listed
 from provisioner.spec.reading.tree import Node
@@ -180,25 +180,3 @@ class Settings(NodeSettings):
 
 def api_channel(name: str) -> str:
     return "UNSPECIFIED" if name == "none" else name.upper()
-
-
-def dig(data: Any, *path: str) -> Any:
-    """Return the value at a path through nested mappings, or None."""
-    for key in path:
-        data = data.get(key) if isinstance(data, Mapping) else None
-    return data
-
-
-def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a deep copy in which mappings are joined and a later layer wins."""
-    result: dict[str, Any] = {}
-    for layer in layers:
-        for key, value in layer.items():
-            if isinstance(value, dict):
-                below = result.get(key)
-                result[key] = merge(below, value) if isinstance(below, dict) else merge(value)
-            elif isinstance(value, list):
-                result[key] = [merge(item) if isinstance(item, dict) else item for item in value]
-            else:
-                result[key] = value
-    return result

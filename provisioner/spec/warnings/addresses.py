@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from ipaddress import IPv4Network
 
+from provisioner.nested import dig
 from provisioner.spec.reading.tree import Faults
 from provisioner.spec.request.fields import Json
 from provisioner.spec.root import Spec
-from provisioner.spec.settings.cluster import RANGE_FIELDS, Settings, dig
+from provisioner.spec.settings.cluster import RANGE_FIELDS, Settings
 from provisioner.spec.values.locations import region_of
 from provisioner.spec.warnings.request import Request
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from math import ceil
 
+from provisioner.nested import dig
 from provisioner.spec.profile import expand_places
 from provisioner.spec.reading.tree import Faults
 from provisioner.spec.request.body import ZONES_OF_A_REGION
 from provisioner.spec.request.fields import Json
 from provisioner.spec.root import Spec
-from provisioner.spec.settings.cluster import dig
 from provisioner.spec.values.locations import is_zone, region_of
 from provisioner.spec.warnings.request import Request
 

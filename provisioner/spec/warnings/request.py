@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from ipaddress import IPv4Network
 
+from provisioner.nested import dig, merge
 from provisioner.spec.profile import Profile, expand_places
 from provisioner.spec.request.body import ZONES_OF_A_REGION, pool_bodies
 from provisioner.spec.request.fields import Json, cluster_fields
 from provisioner.spec.root import Spec
-from provisioner.spec.settings.cluster import Settings, dig, merge
+from provisioner.spec.settings.cluster import Settings
 from provisioner.spec.settings.nodes import NodeSettings
 from provisioner.spec.values.locations import is_zone
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 from google.cloud import container_v1
 
-from provisioner.spec.settings.cluster import dig
+from provisioner.nested import dig
 from tests.spec.writing import ROOT, body, profile, request
 
 AUTH = "https://www.googleapis.com/auth/"

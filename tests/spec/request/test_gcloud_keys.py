@@ -5,9 +5,9 @@ import json
 import pytest
 from google.cloud import container_v1
 
+from provisioner.nested import dig
 from provisioner.resources.cluster.expectation import expectation_of
 from provisioner.spec import lint
-from provisioner.spec.settings.cluster import dig
 from provisioner.spec.values import components
 from tests.spec.writing import body, faults, load, one, profile, request
 
