@@ -52,7 +52,11 @@ def drain_stocks(
     world = workspace.world
 
     def work() -> Cleanup:
-        name = stock_id(spec, workspace.projects_of(spec), world.endpoint) if spec else None
+        name = None
+        if spec:
+            name = stock_id(spec, projects := workspace.projects_of(spec), world.endpoint)
+            for line in listing.other_stocks(world, spec, projects, "this leaves"):
+                world.say("notice", line)
         cleanup = fill.drain(world, name, "gone" if wait else "now", timeout)
         missing = cleanup == Cleanup() and missing_store(world.store)
         return Cleanup(problems=(missing,)) if missing else cleanup

@@ -3,7 +3,7 @@
 import pytest
 
 from provisioner.errors import ProvisionError
-from tests.support.spares import HOUR, drain, fill, states
+from tests.support.spares import HOUR, drain, fill, listing, states
 from tests.support.virtual import Sim, spec
 
 QUICK = {"create": 100, "delete": 60}
@@ -97,3 +97,19 @@ def test_a_fill_that_fails_on_quota_names_the_stock_that_holds_it(tight):
         "It differs from app in disk_size_gb. To delete its spares, run `provision spares drain` "
         "with the spec that filled it, or with no spec for every stock."
     )
+
+
+@pytest.mark.parametrize("filled", [False, True])
+def test_drain_of_an_edited_spec_names_the_stock_that_it_leaves(filled):
+    with Sim(durations=QUICK) as sim:
+        old = fill(sim, SPEC, 2).wait()
+        if filled:
+            fill(sim, EDITED, 1).wait()
+        process = drain(sim, EDITED)
+        assert process.wait().ok
+        assert [line for line in process.said() if line.startswith("Stock ")] == [
+            f"Stock {old.id}, filled for app, has 2 clusters in ci-project, which this leaves. "
+            "It differs from app in disk_size_gb. To delete its spares, run `provision spares drain` "
+            "with the spec that filled it, or with no spec for every stock."
+        ]
+        assert [stock.id for stock in listing(sim).stocks] == [old.id]
