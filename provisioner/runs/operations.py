@@ -29,7 +29,7 @@ from provisioner.state.local import LocalStore
 from provisioner.state.spares import list_slots
 from provisioner.state.store import StoreError
 from provisioner.workflows import down, extend, janitor, preview, release
-from provisioner.workflows.spares.hand_off import down_with_claims
+from provisioner.workflows.spares.move_to_run import down_with_claims
 
 
 def down_runs(

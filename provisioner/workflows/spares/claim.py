@@ -24,7 +24,7 @@ from provisioner.state.spares import Slot, SpareRecord, update_slot
 from provisioner.state.store import StoreError
 from provisioner.workflows.giving_up import UpControl
 from provisioner.workflows.spares.check import read_clusters, survey_clusters
-from provisioner.workflows.spares.hand_off import move_own_claims
+from provisioner.workflows.spares.move_to_run import move_own_claims
 from provisioner.workflows.spares.reading import (
     Stocked,
     list_clusters,

@@ -20,7 +20,7 @@ from provisioner.spec import Spec
 from provisioner.state.ledger import Ledger
 from provisioner.state.records import RunRecord
 from provisioner.state.spares import SlotId, SpareRecord, StockRecord
-from provisioner.workflows.spares.hand_off import move_own_claims
+from provisioner.workflows.spares.move_to_run import move_own_claims
 from provisioner.workflows.spares.order import Orderer
 from provisioner.workflows.spares.reading import Stocked
 from provisioner.workflows.up import UpOptions

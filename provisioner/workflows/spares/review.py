@@ -19,7 +19,7 @@ from provisioner.state.spares import (
     retire_stock,
     update_slot,
 )
-from provisioner.workflows.spares.hand_off import claimants_ledger, move_to_run
+from provisioner.workflows.spares.move_to_run import claimants_ledger, move_to_run
 from provisioner.workflows.spares.order import ledger_of
 from provisioner.workflows.spares.reading import StoredStocks, call_all, read_stocks
 

@@ -10,6 +10,10 @@ QUICK = {"create": 100, "delete": 60}
 ONE_ZONE = {"retry_locations": [], "machine_type": "e2-standard-4"}
 SPEC = spec(**ONE_ZONE)
 EDITED = spec(**ONE_ZONE, disk_size_gb=50)
+WAY_OUT = (
+    "It differs from app in disk_size_gb. To delete its spares, run `provision spares drain` "
+    "with the spec that filled it, or with no spec for every stock."
+)
 
 
 @pytest.fixture
@@ -94,8 +98,7 @@ def test_a_fill_that_fails_on_quota_names_the_stock_that_holds_it(tight):
         process.wait()
     assert process.said("warning")[-1] == (
         f"Stock {old.id}, filled for app, has 1 cluster in ci-project, which may hold the quota. "
-        "It differs from app in disk_size_gb. To delete its spares, run `provision spares drain` "
-        "with the spec that filled it, or with no spec for every stock."
+        f"{WAY_OUT}"
     )
 
 
@@ -109,7 +112,6 @@ def test_drain_of_an_edited_spec_names_the_stock_that_it_leaves(filled):
         assert process.wait().ok
         assert [line for line in process.said() if line.startswith("Stock ")] == [
             f"Stock {old.id}, filled for app, has 2 clusters in ci-project, which this leaves. "
-            "It differs from app in disk_size_gb. To delete its spares, run `provision spares drain` "
-            "with the spec that filled it, or with no spec for every stock."
+            f"{WAY_OUT}"
         ]
         assert [stock.id for stock in listing(sim).stocks] == [old.id]
