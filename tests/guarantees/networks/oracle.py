@@ -4,6 +4,7 @@ It imports nothing from the product. It knows the emulator's truth, the wire and
 """
 
 import json
+import math
 from ipaddress import IPv4Network
 from itertools import combinations
 
@@ -20,6 +21,8 @@ class NetworkOracle(Oracle):
         self._recorded, self._without_nat = {}, set()
         # By path: the clusters that were doomed before it was first sent, and so never need it.
         self._given_up = {}
+        # What the story has put there that is to go with a network of ours, and that network.
+        self.plumbing = {}
 
     def parts(self, *, gone=False):
         return [one for one in self.cloud.compute_resources(gone=gone) if one.made_by == "client"]
@@ -65,8 +68,14 @@ class NetworkOracle(Oracle):
 
     def deleting_part(self, process, path, read):
         """`read` is when the process last read the path, and what it was told."""
-        self.counts["deletes of parts"] += 1
         at, shown = read or (0, None)
+        ever = self.cloud.compute_resources(gone=True)
+        others = [one for one in ever if one.path == path and one.made_by != "client"]
+        if others and shown and shown["id"] == others[-1].body["id"]:
+            self.require(self.clock.now <= at + FRESH, "token check", f"{path} is deleted")
+            self._deleting_anothers(process, others[-1])
+            return
+        self.counts["deletes of parts"] += 1
         made = [one for one in self.parts(gone=True) if one.path == path]
         ours = shown and shown["id"] in [one.body["id"] for one in made]
         self.require(ours and self.clock.now <= at + FRESH, "token check", f"{path} is deleted")
@@ -78,6 +87,34 @@ class NetworkOracle(Oracle):
             indifferent |= self._overtook_down(process, cluster)
             in_use = _uses(cluster, made[-1]) and not indifferent
             self.require(not in_use, "in use", f"{cluster.name} uses {path}")
+        self._check_due(process, path)
+
+    def _deleting_anothers(self, process, one):
+        """A cluster's leftover goes once that cluster has. The rest goes only as plumbing."""
+        self.counts["deletes of plumbing and leftovers"] += 1
+        network = self.plumbing.get(one)
+        if one.made_by == "cluster":
+            (maker,) = [c for c in self.cloud.history if c.id == one.cluster_id]
+            self.require(maker.gone_at is not None, "in use", f"{maker.name} uses {one.path}")
+            # Only its endpoint group proves a Gateway to be a cluster's.
+            if not one.name.startswith("gkegw1-"):
+                return
+            network = maker.addresses.network
+        self.require(network in self.sent, "stranger", f"{one.path} is deleted")
+        if network not in self.sent:
+            return
+        self._check_due(process, network)
+        for cluster in self.cloud.clusters():
+            inside = cluster.addresses.network == network
+            in_use = inside and not self._overtook_down(process, cluster)
+            self.require(not in_use, "in use", f"{cluster.name} uses {one.path}")
+        for vm in self.cloud.compute_resources():
+            # A VM that arrives after the listing is one of the stated limits.
+            listed = vm.created_at < getattr(process, "listed_vms_at", math.inf)
+            in_use = vm.collection == "instances" and network in str(vm.body) and listed
+            self.require(not in_use, "in use", f"{vm.name} uses {one.path}")
+
+    def _check_due(self, process, path):
         if process.role == "janitor":
             due = path in self.doomed_parts or expiry_of(self.sent[path]) <= self.clock.now
             self.require(due, "janitor", f"{path} is neither pending nor expired")
@@ -108,7 +145,8 @@ class NetworkOracle(Oracle):
         super().audit()
         for one in self.cloud.compute_resources(gone=True):
             if one.made_by != "client":
-                self.require(not one.deleted_by_client, "stranger", f"{one.path} was deleted")
+                allowed = one.made_by == "cluster" or one in self.plumbing
+                self.require(allowed or not one.deleted_by_client, "stranger", f"{one.path} went")
             elif (claimed := self.parts_called_gone.get(one.path)) is not None:
                 truly = one.gone_at is not None and one.gone_at <= claimed
                 self.require(truly, "settle", f"{one.path} was called gone too early")
@@ -124,6 +162,10 @@ class NetworkOracle(Oracle):
         super().nothing_is_left()
         for one in self.parts():
             self.require(False, "no leak", f"{one.path} is left")
+        for one in self.plumbing:
+            # Nothing leads to these once their users have gone, which is one of the stated limits.
+            unlinked = one.collection == "healthChecks" or one.name.endswith("-404")
+            self.require(one.gone_at or unlinked, "no leak", f"{one.path} is left")
 
     def _check_move(self, profile, new):
         """A part's failure is a further reason to move, so the clusters' simulation judges this."""

@@ -6,13 +6,14 @@ import sys
 from tests.guarantees.networks.world import NetworkWorld
 from tests.guarantees.simulation import Simulation, observed
 from tests.guarantees.weather import FAULTS
-from tests.support.networks import PORTS, WEBHOOKS, made, strangers_rule
+from tests.support.networks import PORTS, WEBHOOKS, Neighbour, link, made, strangers_rule
 from tests.support.runs import A, B, C
 from tests.support.virtual import PROJECT, spec
 
 TTL, SETTLE, POLL = 1800, 130, 60
 DURATIONS = {"create": [90, 150], "delete": [30, 90], "slow_stockout": [400, 500]}
 CALLS = ["*.insert", "*.insert", "*.delete", "*Operations.get", "firewalls.*", "subnetworks.*"]
+LEFTOVERS = ["gateway", "l4", "legacy_internal_l4", "neg"]
 OPERATIONS = ["networks.insert", "subnetworks.insert", "routers.insert", "firewalls.insert"]
 
 
@@ -67,12 +68,16 @@ class Story:
         self._dice = dice = random.Random(f"networks/{seed}")
         self.sim, self._spec = world(seed, **draw_scenario(dice)), draw_spec(dice)
         self.happened, self._blockers = set(), []
+        self._others = others = random.Random(f"plumbing/{seed}")
+        if others.random() < 0.25:
+            self.happened.add("clusters leave load balancers")
+            self.sim.cloud.leave_behind(kinds=others.sample(LEFTOVERS, 2), lookalikes=[])
 
     def play(self):
         sim, dice = self.sim, self._dice
         self._job = (sim.up if dice.random() < 0.6 else sim.job)(self._spec)
         events = [self._kill, self._kill, self._signal, self._up_again, self._down, self._janitor]
-        events += [self._extend, self._lose_the_ledger, self._copy, self._replace, self._block]
+        events += [self._extend, self._lose_the_ledger, self._copy, self._replace, self._move_in]
         for event in dice.sample(events, dice.randint(0, 3)):
             sim.pass_time(dice.uniform(0, dice.choice([100, 400, 700])))
             event()
@@ -87,7 +92,10 @@ class Story:
 
     def _clean_up(self):
         sim, lost = self.sim, "ledger lost" in self.happened
-        if self._blockers and not lost:
+        if self._blockers and lost:
+            sim.pass_time(3 * TTL)
+            sim.janitor(scan=[PROJECT], poll=POLL).wait()
+        elif self._blockers:
             sim.down().wait()
         for path in self._blockers:
             sim.cloud.remove_compute_resource(path)
@@ -147,11 +155,23 @@ class Story:
             strangers_rule(self.sim, one.name, description="Theirs.")
             self._blockers.append(one.path)
 
-    def _block(self):
-        for one in made(self.sim, "networks")[:1]:
-            self.happened.add("a stranger's rule in our network")
-            strangers_rule(self.sim, "theirs", network=one.name)
-            self._blockers.append(f"projects/{PROJECT}/global/firewalls/theirs")
+    def _move_in(self):
+        """Others put plumbing into our network, and perhaps something that must keep it there."""
+        if not made(self.sim, "networks"):
+            return
+        neighbour, dice = Neighbour(self.sim), self._others
+        plumbing = [neighbour.rule("theirs")]
+        plumbing += neighbour.balancer("shop") if dice.random() < 0.6 else []
+        plumbing += neighbour.plumbing() if neighbour.subnet and dice.random() < 0.6 else []
+        self.sim.oracle.plumbing |= dict.fromkeys(plumbing, neighbour.network.path)
+        self.happened.add("others' plumbing in our network")
+        if dice.random() < 0.3:
+            self.happened.add("a VM in our network")
+            self._blockers.append(neighbour.vm("bastion").path)
+        if dice.random() < 0.3:
+            self.happened.add("a load balancer serves two networks")
+            far = neighbour.add("networkEndpointGroups", "far", network="default")
+            self._blockers += [one.path for one in neighbour.balancer("both", groups=[link(far)])]
 
 
 NETWORKS = Simulation("tests.guarantees.networks.simulation", Story, NetworkWorld, observed)

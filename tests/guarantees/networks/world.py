@@ -17,6 +17,8 @@ class NetworkTap(Tap):
         began = self._sim.now
         if call == "compute.post":
             self._oracle.creating_part(resource, body)
+        if "/aggregated/instances" in resource and "pageToken" not in resource:
+            self._process.listed_vms_at = began
         if call == "compute.delete":
             self._oracle.deleting_part(self._process, resource, self._reads.pop(resource, None))
         try:
