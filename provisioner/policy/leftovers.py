@@ -7,7 +7,6 @@ from dataclasses import replace
 from provisioner.state.records import (
     ClusterRecord,
     LeftoverChoice,
-    NetworkRecord,
     ResourceRecord,
     RunRecord,
 )
@@ -20,19 +19,6 @@ def is_given_up(run: RunRecord, record: ResourceRecord, now: float) -> bool:
     if isinstance(record, ClusterRecord) and record.leftovers == "clean" and not record.wanted:
         return True
     return profile_down or run.state not in ("creating", "ready") or run.expired(now)
-
-
-def can_look(run: RunRecord, record: ResourceRecord) -> bool:
-    """Whether the cluster has gone or, for a network, whether all that were in it have."""
-    if isinstance(record, ClusterRecord):
-        return record.gone
-    return all(cluster.gone for cluster in run.clusters if record.token in cluster.needs)
-
-
-def own_network(run: RunRecord, record: ResourceRecord) -> NetworkRecord | None:
-    """Return the run's own network that the record is or is in, until that has gone."""
-    parts = run.with_tokens((record.token, *record.needs))
-    return next((one for one in parts if one.part == "network" and not one.gone), None)
 
 
 def awaits_sweep(run: RunRecord, now: float) -> bool:

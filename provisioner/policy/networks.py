@@ -19,6 +19,7 @@ from provisioner.state.records import (
     NetworkPart,
     NetworkRecord,
     PlannedRanges,
+    ResourceRecord,
     RunRecord,
 )
 
@@ -53,6 +54,17 @@ def doom_redundant_parts(run: RunRecord, open_locations: Sequence[tuple[str, str
         if one.profile == SHARED and (one.project, one.location) in reusable and _is_sound(one)
     }
     return doom_unneeded(run, "redundant", spared)
+
+
+def own_network(run: RunRecord, record: ResourceRecord) -> NetworkRecord | None:
+    """Return the run's own network that the record is or is in, until that has gone."""
+    parts = run.with_tokens((record.token, *record.needs))
+    return next((one for one in parts if one.part == "network" and not one.gone), None)
+
+
+def is_empty(run: RunRecord, network: ResourceRecord) -> bool:
+    """Whether all of the run's clusters in the network have gone."""
+    return all(cluster.gone for cluster in run.clusters if network.token in cluster.needs)
 
 
 def fixed_ranges(run: RunRecord, profiles: Sequence[Profile], project: str) -> list[str]:

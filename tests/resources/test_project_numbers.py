@@ -38,6 +38,17 @@ def test_the_janitor_finds_a_network_by_either_name(created, scanned):
         assert (sim.janitor(scan=[scanned], poll=20).wait().ok, left(sim)) == (True, [])
 
 
+@pytest.mark.parametrize("ledger", ["kept", "lost"])
+def test_leftovers_and_plumbing_are_deleted_in_order(ledger):
+    kinds = ["disk", "legacy_l4", "l4", "ingress", "gateway", "firewall"]
+    with cloud(leftovers=[{"kinds": kinds, "lookalikes": []}]) as sim:
+        sim.up(spec(NUMBER)).wait()
+        if ledger == "lost":
+            sim.objects.clear()
+        assert (sim.down(poll=20).wait().ok, left(sim)) == (True, [])
+        assert {r.status for r in sim.cloud.requests if r.call.endswith(".delete")} == {200}
+
+
 def test_a_description_with_another_projects_number_proves_nothing():
     with cloud() as sim:
         sim.up(spec(NUMBER, create_network=False, nat=False)).wait()

@@ -10,7 +10,7 @@ from provisioner.results import Run, up_error
 from provisioner.spec import lint
 from tests.support import discovery
 from tests.support.meddling import spec, world
-from tests.support.networks import PORTS, WEBHOOKS, left, made, private, strangers_rule
+from tests.support.networks import PORTS, WEBHOOKS, left, made, private
 from tests.support.runs import FIXED, A, B, C, trail
 from tests.support.virtual import PROJECT, Sim
 
@@ -219,15 +219,6 @@ def test_down_without_waiting_does_not_call_the_network_deleted():
         assert all("cannot be deleted until app-" in one.error for one in cleanup.remaining)
 
 
-def test_a_strangers_rule_is_named_and_left_and_so_is_the_network():
-    with world() as sim:
-        sim.up(private()).wait()
-        strangers_rule(sim, "their-rule", network=made(sim, "networks")[0].name)
-        (network,) = sim.down().wait().remaining
-        assert (network.kind, "firewalls/their-rule" in network.error) == ("network", True)
-        assert left(sim) == [network.name, "their-rule"]
-
-
 def test_a_router_stays_while_another_runs_cluster_may_use_its_nat():
     with world() as sim:
         sim.up(private()).wait()
@@ -273,12 +264,13 @@ def test_a_strangers_vm_in_the_subnet_is_named_without_a_long_wait():
     with world() as sim:
         sim.up(private()).wait()
         subnet = made(sim, "subnetworks")[0]
-        theirs = f"projects/{PROJECT}/regions/us-central1/addresses/theirs"
-        sim.cloud.add_compute_resource(theirs, {"subnetwork": subnet.body["selfLink"]})
+        interface = {"network": subnet.body["network"], "subnetwork": subnet.body["selfLink"]}
+        theirs = f"projects/{PROJECT}/zones/{A}/instances/theirs"
+        sim.cloud.add_compute_resource(theirs, {"networkInterfaces": [interface]})
         down = sim.down()
         errors = {one.kind: one.error for one in down.wait().remaining}
         assert errors.keys() == {"network", "subnet"}
-        assert "addresses/theirs" in errors["subnet"]
+        assert "instances/theirs" in errors["subnet"]
         assert down.ended_at - down.started_at < 900
 
 

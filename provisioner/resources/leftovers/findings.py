@@ -12,28 +12,25 @@ from provisioner.resources.leftovers.items import Item
 from provisioner.resources.leftovers.proofs import (
     Verdict,
     gateway_prefix,
-    is_gateway_rule,
     judge,
     key_in,
     learn,
 )
 from provisioner.state.identity import ClusterIdentity
-from provisioner.state.records import ClusterRecord, LeftoverChoice, ResourceRecord
+from provisioner.state.records import ClusterRecord, LeftoverChoice
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """A cluster that has gone, or a network of the run's own whose clusters all have."""
+    """A cluster whose leftovers are looked for once it has gone."""
 
     run_id: str
-    record: ResourceRecord
+    record: ClusterRecord
     choice: LeftoverChoice
-    # The path of the run's own network, if the subject is that or was in it.
-    own_network: str | None = None
 
     @property
     def identity(self) -> ClusterIdentity:
-        return getattr(self.record, "identity", None) or ClusterIdentity()
+        return self.record.identity or ClusterIdentity()
 
     @property
     def sweeps(self) -> bool:
@@ -44,7 +41,7 @@ class Subject:
     def must_look(self) -> bool:
         """Whether deletes are expected to follow from the look."""
         expected = self.choice == "clean" and self.identity.leaves_something
-        return expected or self.choice == "delete" or self.own_network is not None
+        return expected or self.choice == "delete"
 
 
 @dataclass(frozen=True)
@@ -63,9 +60,7 @@ def find(subjects: Sequence[Subject], items: Sequence[Item]) -> list[Finding]:
     groups = [item for item in items if item.collection == "networkEndpointGroups"]
     found: dict[str, Finding] = {}
     for subject in subjects:
-        verdict_on: Callable[[Item], Verdict | None] = partial(_in_own_network, subject)
-        if isinstance(subject.record, ClusterRecord):
-            verdict_on = partial(judge, evidence=learn(subject.record, rules, groups))
+        verdict_on = partial(judge, evidence=learn(subject.record, rules, groups))
         for item in items:
             if (verdict := verdict_on(item)) and (verdict.proven or item.path not in found):
                 found[item.path] = Finding(subject, item, verdict, verdict_on)
@@ -75,7 +70,7 @@ def find(subjects: Sequence[Subject], items: Sequence[Item]) -> list[Finding]:
         if item.path not in found and (linked := _by_association(item, found)):
             found[item.path] = linked
     found = _gateway_rules(rules, found) | found
-    return _chosen([found[item.path] for item in items if item.path in found])
+    return [_chosen(found[item.path]) for item in items if item.path in found]
 
 
 def unlisted_disks(subjects: Sequence[Subject]) -> list[Finding]:
@@ -131,11 +126,6 @@ def users_of(items: Iterable[Item]) -> defaultdict[str, set[str]]:
     return users
 
 
-def _in_own_network(subject: Subject, item: Item) -> Verdict | None:
-    named = subject.own_network and is_gateway_rule(item, subject.own_network)
-    return Verdict(True, "GKE named it after the run's own network") if named else None
-
-
 def _unproven_ingresses(items: Sequence[Item], found: Mapping[str, Finding]) -> dict[str, Finding]:
     """No rule reveals the hash in an Ingress's names, but its URL map leads to a proven backend."""
     parts = [item for item in items if item.name.startswith("k8s2-") and key_in(item.name)]
@@ -177,17 +167,10 @@ def _gateway_rules(rules: Sequence[Item], found: Mapping[str, Finding]) -> dict[
     }
 
 
-def _chosen(findings: Sequence[Finding]) -> list[Finding]:
-    """Choose the proven ones that the run's choice covers, or that block its own network."""
-    chosen: set[str] = set()
-    findings = [_with_reason_to_keep(one) for one in findings]
-    for one in reversed(findings):
-        in_network = bool(one.item.json.keys() & {"network", "subnetwork"})
-        blocks = one.subject.own_network and (in_network or one.item.uses & chosen)
-        covered = one.subject.sweeps and not _may_hold_data(one)
-        if one.verdict.proven and (covered or blocks):
-            chosen.add(one.item.path)
-    return [replace(one, should_delete=one.item.path in chosen) for one in findings]
+def _chosen(one: Finding) -> Finding:
+    """Mark it for deletion if it is proven, and the run's choice covers it."""
+    covered = one.subject.sweeps and not _may_hold_data(one)
+    return replace(_with_reason_to_keep(one), should_delete=one.verdict.proven and covered)
 
 
 def _may_hold_data(one: Finding) -> bool:

@@ -50,8 +50,15 @@ COLLECTIONS = {
     "routes": Collection("route", "routes", "gke-.*", True, report_only=True),
     "subnetworks": Collection("subnet", "networks subnets", GKE_SUBNET),
 }
+# A network that holds one of these is in use. They are listed, and never deleted.
+OCCUPANTS = {
+    "instances": Collection("VM", "instances", ""),
+    "vpnGateways": Collection("VPN gateway", "vpn-gateways", ""),
+    "targetVpnGateways": Collection("VPN gateway", "target-vpn-gateways", ""),
+}
+KNOWN = COLLECTIONS | OCCUPANTS | {"routers": Collection("router", "routers", "")}
 _WORD = "[a-z][-a-z0-9]{0,62}"
-_LINK = re.compile(rf".*/(global|(?:zones|regions)/{_WORD})/(\w+)/({_WORD})")
+_LINK = re.compile(rf".*/projects/([-\w.:]+)/(global|(?:zones|regions)/{_WORD})/(\w+)/({_WORD})")
 
 
 @dataclass(frozen=True)
@@ -69,13 +76,18 @@ class Item:
     def of(cls, project: str, collection: str, reply: Json) -> Item | None:
         """Return None unless the reply's link is a plain one, since it becomes a delete's URL."""
         link = _LINK.fullmatch(str(reply.get("selfLink")))
-        if not link or (link[2], link[3]) != (collection, reply.get("name")):
+        if not link or (link[3], link[4]) != (collection, reply.get("name")):
             return None
-        return cls(project, link[1], collection, link[3], reply)
+        # Links have the project's id, so a path with its number would match none of them.
+        return cls(link[1] if project.isdecimal() else project, link[2], collection, link[4], reply)
 
     @cached_property
     def path(self) -> str:
         return f"projects/{self.project}/{self.scope}/{self.collection}/{self.name}"
+
+    @property
+    def noun(self) -> str:
+        return KNOWN[self.collection].noun
 
     @property
     def location(self) -> str:
@@ -117,7 +129,7 @@ class Item:
 
     @property
     def delete_command(self) -> str:
-        collection, (sort, _, location) = COLLECTIONS[self.collection], self.scope.partition("/")
+        collection, (sort, _, location) = KNOWN[self.collection], self.scope.partition("/")
         where = [f"--{sort.removesuffix('s')}", location] if location else ["--global"]
         words = ["gcloud", "compute", *collection.gcloud.split(), "delete", self.name]
         where = [] if collection.only_global else where
@@ -125,7 +137,7 @@ class Item:
 
 
 def list_path(project: str, collection: str) -> str:
-    scope = "global" if COLLECTIONS[collection].only_global else "aggregated"
+    scope = "global" if KNOWN[collection].only_global else "aggregated"
     return f"projects/{project}/{scope}/{collection}"
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -21,7 +21,7 @@ _TOO_SLOW = Failure("timeout", "Compute did not answer in time.")
 
 @dataclass(frozen=True)
 class Look:
-    # In the order of `COLLECTIONS`.
+    # In the order of the collections.
     items: tuple[Item, ...]
     # Why a collection may hold more than was listed.
     gaps: dict[str, Failure]
@@ -42,11 +42,20 @@ def lacks_role(error: CallError) -> bool:
 def look(
     world: World, compute: Compute, project: str, clusters: Sequence[ClusterRecord], until: float
 ) -> Look:
+    read = partial(list_items, compute, project, keep=_worth_holding(clusters))
+    return look_with(world, read, COLLECTIONS, until)
+
+
+def look_with(
+    world: World,
+    read: Callable[[str], tuple[list[Item], Sequence[str]]],
+    collections: Iterable[str],
+    until: float,
+) -> Look:
     items: list[Item] = []
     gaps: dict[str, Failure] = {}
     forbidden: set[str] = set()
-    read = partial(list_items, compute, project, keep=_worth_holding(clusters))
-    lists = {name: world.runtime.in_background(partial(read, name)) for name in COLLECTIONS}
+    lists = {name: world.runtime.in_background(partial(read, name)) for name in collections}
     for collection, listing in lists.items():
         if not wait_for(world, listing, until, after_signal=0):
             gaps[collection] = INTERRUPTED if world.cancellation.requested else _TOO_SLOW
@@ -65,13 +74,18 @@ def look(
 
 
 def list_items(
-    compute: Compute, project: str, collection: str, keep: Callable[[Item], bool]
+    compute: Compute,
+    project: str,
+    collection: str,
+    keep: Callable[[Item], bool],
+    *,
+    any_name: bool = False,
 ) -> tuple[list[Item], Sequence[str]]:
     """Return the items that are kept, and the zones and regions that did not answer."""
     parse = partial(Item.of, project, collection)
     listing = compute.list(
         list_path(project, collection),
-        filter=list_filter(collection),
+        filter="" if any_name else list_filter(collection),
         keep=lambda reply: (item := parse(reply)) is not None and keep(item),
     )
     return [item for item in map(parse, listing.items) if item], listing.missing

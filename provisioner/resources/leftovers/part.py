@@ -11,7 +11,8 @@ from functools import partial
 from provisioner.engine.loop import Loop, Tracked
 from provisioner.engine.workers import Lane
 from provisioner.policy.deletes import CLEANUP_TIMEOUT, WaitUntil
-from provisioner.policy.leftovers import can_look, is_given_up, own_network
+from provisioner.policy.leftovers import is_given_up
+from provisioner.policy.networks import own_network
 from provisioner.policy.observations import Swept
 from provisioner.resources.leftovers import wording
 from provisioner.resources.leftovers.findings import Subject
@@ -19,7 +20,7 @@ from provisioner.resources.leftovers.look import Look
 from provisioner.resources.leftovers.notes import Notes
 from provisioner.resources.leftovers.proofs import Evidence
 from provisioner.resources.leftovers.sweep import Outcome, Sweep
-from provisioner.resources.network.request import path_to
+from provisioner.resources.network.part import Clearings
 from provisioner.results import Cleanup, Leftover
 from provisioner.state.records import ClusterRecord, Key
 
@@ -41,18 +42,21 @@ class Leftovers:
     ) -> None:
         self._loop, self._until, self._deadline, self._dry_run = loop, until, deadline, dry_run
         self._notes, self._batch_wait = Notes(loop, deadline), batch_wait
+        self._clearings = Clearings(loop, until, deadline, dry_run=dry_run)
         self._looked_for: set[Key] = set()
         # For each project with a look to come, when that stops waiting for more clusters.
         self._look_by: dict[str, float] = {}
         self._awaits_cluster = False
         self._found: list[Leftover] = []
+        # What a cluster left is not reported as staying while it may yet go with the network.
+        self._undecided: list[tuple[Subject, list[Leftover]]] = []
         self._problems: list[str] = []
 
     def before_delete(self, one: Tracked) -> bool:
         """Start what must come before the resource's delete, and say whether that must wait."""
-        if not isinstance(record := one.record, ClusterRecord):
-            sweeping = self._loop.workers.running(_SWEEPS, record.project)
-            return self._in_time() and (sweeping or record.project in self._look_by)
+        if not isinstance(one.record, ClusterRecord):
+            waits = self._sweep_is_due(one.record.project) or self._clearings.holds_back(one)
+            return waits and self._in_time()
         subject = None if self._dry_run else self._subject(one)
         return subject is not None and self._notes.read_before_delete(subject)
 
@@ -63,7 +67,7 @@ class Leftovers:
             self._notes.update(one, subject)
             if one.key in self._looked_for:
                 continue
-            if can_look(one.ledger.run, one.record):
+            if one.record.gone:
                 gone[one.record.project].append(subject)
             elif self._is_going(one):
                 going.add(one.record.project)
@@ -75,16 +79,25 @@ class Leftovers:
             batched = project not in going or loop.now() >= self._look_by[project]
             if batched and self._in_time() and not loop.workers.running(_SWEEPS, project):
                 self._start_sweep(project, subjects)
+        if self._in_time():
+            # The sweep comes first, since its proofs can rest on the network's rules.
+            self._clearings.start(self._sweep_is_due)
 
     def waiting(self) -> bool:
         """Whether there is a sweep, or a cluster that will need one, to stay for."""
         self._loop.wake_at(self._deadline)
         busy = self._awaits_cluster or self._loop.workers.any_running(_SWEEPS)
+        busy = busy or self._clearings.running()
         return (busy and self._in_time()) or self._notes.reading_after_a_signal()
 
     def added_to(self, cleanup: Cleanup) -> Cleanup:
         """Add what was found, and what was to be deleted and was not."""
-        problems, world = [*cleanup.problems, *self._problems], self._loop.world
+        plumbing, world = self._clearings.leftovers, self._loop.world
+        commands = {one.command for one in plumbing}
+        while self._undecided:
+            subject, reported = self._undecided.pop(0)
+            self._tell(subject, [one for one in reported if one.command not in commands])
+        problems = [*cleanup.problems, *self._problems, *self._clearings.problems]
         hurried = self._until == "now" or (self._until != "gone" and world.cancellation.requested)
         for one, subject in self._subjects() if not self._dry_run else ():
             record, stored = one.record, one.ledger.store is not None
@@ -98,7 +111,7 @@ class Leftovers:
                 world.say("notice", message, subject.run_id)
             else:
                 problems.append(message)
-        return replace(cleanup, leftovers=tuple(self._found), problems=tuple(problems))
+        return replace(cleanup, leftovers=(*self._found, *plumbing), problems=tuple(problems))
 
     def _expects_deletes(self, subject: Subject) -> bool:
         """Whether leftovers that stay are our failure. In a leased project, Boskos removes them."""
@@ -123,24 +136,22 @@ class Leftovers:
     def _subject(self, one: Tracked) -> Subject | None:
         """Return the resource as a subject, if this command is to look for its leftovers."""
         run, record = one.ledger.run, one.record
-        if not record.id or not is_given_up(run, record, self._loop.now()):
+        if not isinstance(record, ClusterRecord) or not record.id or record.swept:
             return None
-        network = path_to(own) if (own := own_network(run, record)) else None
-        if not isinstance(record, ClusterRecord):
-            due = own is record and one.should_delete
-            return Subject(run.id, record, "ignore", network) if due else None
-        if record.swept:
-            # What was in use at that sweep may since have become free, and block the network.
-            return Subject(run.id, record, "report", network) if network else None
-        subject = Subject(run.id, record, run.leftovers_of(record), network)
-        reports = subject.choice == "report" and self._until == "gone" and one.should_delete
-        return subject if subject.sweeps or network or (reports and not self._dry_run) else None
+        subject = Subject(run.id, record, run.leftovers_of(record))
+        sees_it_go = self._until == "gone" or own_network(run, record) is not None
+        reports = subject.choice == "report" and sees_it_go and one.should_delete
+        looks = subject.sweeps or (reports and not self._dry_run)
+        return subject if looks and is_given_up(run, record, self._loop.now()) else None
+
+    def _sweep_is_due(self, project: str) -> bool:
+        return self._loop.workers.running(_SWEEPS, project) or project in self._look_by
 
     def _is_going(self, one: Tracked) -> bool:
         """A create that is stuck must not stall a job, so its cluster is left to the janitor."""
         stays = one.undeletable or one.calls.not_expired or one.record.creating
         waits = self._until != "now" and not self._dry_run
-        return isinstance(one.record, ClusterRecord) and one.should_delete and waits and not stays
+        return one.should_delete and waits and not stays
 
     def _in_time(self) -> bool:
         return self._loop.now() < self._deadline and not self._loop.world.cancellation.requested
@@ -161,18 +172,24 @@ class Leftovers:
             shown = [
                 one for one in leftovers if subject.choice != "ignore" or one.state != "reported"
             ]
-            self._found += shown
             pending = [one for one in shown if one.state == "delete_pending"]
             leased = loop.tracked[subject.record.key].ledger.run.is_leased(subject.record, "held")
             for problem in wording.not_deleted(pending):
                 (loop.warn_once if leased else self._problems.append)(problem)
             for warning in wording.not_deleted([one for one in shown if one.state == "reported"]):
                 loop.warn_once(warning)
-            for kind, message in wording.describe(shown, subject.choice, dry_run=self._dry_run):
-                loop.world.say(kind, message, subject.run_id)
+            if own_network(loop.tracked[subject.record.key].ledger.run, subject.record):
+                self._undecided.append((subject, [one for one in shown if one.state == "reported"]))
+                shown = [one for one in shown if one.state != "reported"]
+            self._tell(subject, shown)
             done = not pending and _looked_enough(subject, outcome.look)
             if done and subject.sweeps and not self._dry_run:
                 loop.observe(subject.record.key, [Swept()])
+
+    def _tell(self, subject: Subject, leftovers: Sequence[Leftover]) -> None:
+        self._found += leftovers
+        for kind, message in wording.describe(leftovers, subject.choice, dry_run=self._dry_run):
+            self._loop.world.say(kind, message, subject.run_id)
 
     def _report_gaps(self, project: str, subjects: Sequence[Subject], look: Look) -> None:
         loop = self._loop
@@ -184,7 +201,7 @@ class Leftovers:
             loop.warn_once(wording.not_looked(project, look.gaps))
         for one in subjects if "forwardingRules" in look.forbidden else ():
             contents = one.identity.contents if one.choice == "clean" else None
-            if isinstance(one.record, ClusterRecord) and contents and contents.has_load_balancers:
+            if contents and contents.has_load_balancers:
                 # Some names hold only the first half of an identifier.
                 keys = sorted({key[:8] for key in Evidence(one.record).keys})
                 message = wording.unlisted_load_balancers(one.record, keys)

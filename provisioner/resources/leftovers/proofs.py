@@ -77,7 +77,7 @@ class Evidence:
 
     def has_in_network(self, item: Item) -> bool:
         """A cluster that went before its identity was noted has only its network's name."""
-        named = f"projects/{self.cluster.project}/global/networks/{self.cluster.placement.network}"
+        named = f"projects/{item.project}/global/networks/{self.cluster.placement.network}"
         return item.network == (self.identity.network or named)
 
     def is_node_tag(self, tag: str) -> bool:
@@ -135,13 +135,6 @@ def judge(item: Item, evidence: Evidence) -> Verdict | None:
     if born is None or item.created_at is None:
         return Verdict(False, "it may be older than the cluster")
     return verdict if item.created_at >= born else None
-
-
-def is_gateway_rule(item: Item, network: str) -> bool:
-    """Whether GKE named the rule after the network, which is given as a path."""
-    ending = rf"l7-{re.escape(network.rpartition('/')[2])}-(global|[a-z]+-[a-z]+\d+)"
-    in_it = item.collection == "firewalls" and item.network == network
-    return in_it and bool(re.fullmatch(f"gkegw1-([0-9a-z]{{4}}-)?{ending}", item.name))
 
 
 def _disk(disk: Item, evidence: Evidence) -> Verdict | None:

@@ -15,7 +15,6 @@ from provisioner.gke.client import CallError
 from provisioner.gke.compute import Compute, path_of
 from provisioner.gke.resources import Address
 from provisioner.policy.deletes import WaitUntil
-from provisioner.resources.cluster.identity import identity_in
 from provisioner.resources.leftovers.findings import (
     Finding,
     Subject,
@@ -29,7 +28,6 @@ from provisioner.resources.leftovers.look import Look, lacks_role, look
 from provisioner.resources.leftovers.proofs import Verdict
 from provisioner.resources.leftovers.removal import delete_in_order
 from provisioner.results import Leftover, LeftoverState
-from provisioner.state.records import ClusterRecord
 
 # A report is not worth more of a command's time than this.
 _REPORT_TIMEOUT = 60.0
@@ -84,24 +82,19 @@ class Sweep:
         return Outcome(tuple(leftovers), seen)
 
     def _look(self) -> Look:
-        world, records = self._world, [subject.record for subject in self._subjects]
+        world, clusters = self._world, [subject.record for subject in self._subjects]
         until = self._deadline
         if not any(subject.must_look for subject in self._subjects):
             until = min(until, world.runtime.now() + _REPORT_TIMEOUT)
-        clusters = [record for record in records if isinstance(record, ClusterRecord)]
-        return look(world, Compute(world.gke(self._poll)), records[0].project, clusters, until)
+        return look(world, Compute(world.gke(self._poll)), clusters[0].project, clusters, until)
 
     def _why_unconfirmed(self, subject: Subject) -> Failure | None:
         """Ask GKE too, since a living cluster's detached disks look just like leftovers."""
         gke, record = self._world.gke(self._poll), subject.record
 
         def is_gone() -> bool:
-            if isinstance(record, ClusterRecord):
-                cluster = gke.cluster(Address(*record.address))
-                return cluster is None or cluster.id != record.id
-            listing = gke.clusters(record.project)
-            networks = {identity_in(cluster).network for cluster in listing.clusters}
-            return not listing.missing_zones and subject.own_network not in networks
+            cluster = gke.cluster(Address(*record.address))
+            return cluster is None or cluster.id != record.id
 
         try:
             if call_by(self._world, self._deadline, "GKE", partial(gke.retry, is_gone)):

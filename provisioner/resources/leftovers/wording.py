@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from provisioner.errors import Failure
 from provisioner.gke.classification import with_advice
-from provisioner.resources.leftovers.items import COLLECTIONS
+from provisioner.resources.leftovers.items import COLLECTIONS, KNOWN
 from provisioner.results import EventKind, Leftover
 from provisioner.state.records import ClusterRecord, LeftoverChoice
 
@@ -32,6 +32,19 @@ def describe(
     if unproven := [_command(one, explained=True) for one in reported if not one.proven]:
         head = "may have left these behind. They are never deleted for you, so check each first:"
         yield "warning", "\n".join([f"{reported[0].left_by} {head}", *unproven])
+
+
+def describe_plumbing(
+    leftovers: Sequence[Leftover], *, dry_run: bool
+) -> Iterator[tuple[EventKind, str]]:
+    """Yield the events for one network of the run's own."""
+    for one in leftovers:
+        if one.state == "deleted" or (one.state == "delete_pending" and dry_run):
+            verb = "would delete" if dry_run else "deleted"
+            yield "notice", f"{one.left_by}: {verb} the {_named(one)}, which served only it"
+    if left := [_command(one, explained=True) for one in leftovers if one.state == "reported"]:
+        head = "does not take these with it. Check each before you delete it:"
+        yield "warning", "\n".join([f"{leftovers[0].left_by} {head}", *left])
 
 
 def not_deleted(leftovers: Sequence[Leftover]) -> Iterator[str]:
@@ -65,4 +78,4 @@ def _command(one: Leftover, *, explained: bool) -> str:
 
 def _named(one: Leftover) -> str:
     where = "" if one.location == "global" else f" in {one.location}"
-    return f"{COLLECTIONS[one.kind].noun} {one.name}{where}"
+    return f"{KNOWN[one.kind].noun} {one.name}{where}"

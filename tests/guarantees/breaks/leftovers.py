@@ -53,7 +53,6 @@ BREAKS = [
         "judge(group, evidence)) and verdict.proven",
         "judge(group, evidence)) or True",
     ),
-    proof("Gateway rule: in our network", "and item.network == network", ""),
     guard(
         "the fresh read proves it again",
         "removal",

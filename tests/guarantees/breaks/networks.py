@@ -4,6 +4,7 @@ from tests.guarantees.breaks import Break
 
 SEEDS = "tests/guarantees/networks/test_networks.py::test_a_few_seeds_break_no_promise"
 LIFECYCLE = "tests/workflows/test_networks.py"
+PLUMBING = "tests/resources/network/test_plumbing.py"
 NO_LEDGER = "tests/workflows/test_networks_without_a_ledger.py"
 
 BREAKS = [
@@ -62,5 +63,61 @@ BREAKS = [
         "if not faults:",
         "if True:",
         f"{NO_LEDGER}::test_an_incomplete_listing_of_clusters_proves_no_network_unused",
+    ),
+    Break(
+        "Plumbing stays while the network may be in use",
+        "resources/network/clearing.py",
+        "(why := gap or next(self._signs_of_use(network, seen), None))",
+        "(why := gap)",
+        f"{PLUMBING}::test_nothing_of_anothers_is_deleted_from_a_network_that_may_be_in_use",
+    ),
+    Break(
+        "Plumbing stays after a partial listing",
+        "resources/network/clearing.py",
+        "(why := gap or next(",
+        "(why := next(",
+        f"{PLUMBING}::test_nothing_of_anothers_is_deleted_from_a_network_that_may_be_in_use",
+    ),
+    Break(
+        "Only a network that is proven ours is cleared",
+        "resources/network/clearing.py",
+        ' or owner_of(record, found, self.run.timing.settle) != "ours"',
+        "",
+        f"{PLUMBING}::test_a_strangers_network_of_our_networks_name_is_not_cleared",
+    ),
+    Break(
+        "Only a network that is to be deleted is cleared",
+        "resources/network/clearing.py",
+        'due = step in ("delete", "wait")',
+        "due = True",
+        f"{PLUMBING}::test_a_ledger_that_expires_before_its_network_does_not_clear_it",
+    ),
+    Break(
+        "Plumbing is read again before its delete",
+        "resources/network/plumbing.py",
+        " and fresh.uses <= listed.uses",
+        "",
+        f"{PLUMBING}::test_a_rule_that_changes_after_the_listing_is_left",
+    ),
+    Break(
+        "A load balancer that serves another network is left",
+        "resources/network/plumbing.py",
+        'reasons.setdefault(path, "it also serves something outside the network")',
+        "pass",
+        f"{PLUMBING}::test_a_load_balancer_that_is_not_the_networks_alone_is_named_and_left",
+    ),
+    Break(
+        "A load balancer that is older than the network is left",
+        "resources/network/plumbing.py",
+        "(item.created_at or 0) < network.created_at",
+        "False",
+        f"{PLUMBING}::test_a_load_balancer_that_is_not_the_networks_alone_is_named_and_left",
+    ),
+    Break(
+        "A certificate does not go with a network",
+        "resources/network/plumbing.py",
+        'if item.collection == "sslCertificates":',
+        "if False:",
+        f"{PLUMBING}::test_certificates_external_addresses_and_shared_checks_are_left",
     ),
 ]

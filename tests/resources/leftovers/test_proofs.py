@@ -9,7 +9,6 @@ import pytest
 from provisioner.resources.leftovers.items import Item
 from provisioner.resources.leftovers.proofs import (
     Evidence,
-    is_gateway_rule,
     judge,
     learn,
     short_hash,
@@ -159,14 +158,6 @@ def test_only_a_proven_rule_reveals_what_was_not_noted():
 def test_an_identifier_that_was_copied_from_another_cluster_proves_nothing():
     theirs = rule(f"k8s-fw-l7--{INGRESS}", ["gke-prod-cdcdcdcd-node"])
     assert verdict(item("instanceGroups", f"k8s-ig--{INGRESS}"), rules=[theirs]) == "doubted"
-
-
-def test_a_gateways_rule_is_proven_by_the_whole_name_of_its_network():
-    network = "projects/p/global/networks/ours"
-    assert is_gateway_rule(rule("gkegw1-l7-ours-us-east1", network="ours"), network)
-    assert is_gateway_rule(rule("gkegw1-nv9e-l7-ours-global", network="ours"), network)
-    assert not is_gateway_rule(rule("gkegw1-l7-ours-global", network="other"), network)
-    assert not is_gateway_rule(rule("gkegw1-l7-ours-too-global", network="ours"), network)
 
 
 def test_real_rules_are_told_apart_by_real_cluster_ids():

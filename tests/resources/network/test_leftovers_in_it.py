@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.leftovers import deleted, spec
+from tests.support.leftovers import spec
 from tests.support.virtual import PROJECT, Sim
 
 IN_THE_NETWORK = ["l4", "neg", "firewall"]
@@ -22,8 +22,8 @@ def add_gateway_rule(sim):
     ("choice", "until", "left"),
     [
         ("delete", "accepted", []),
-        ("report", "accepted", ["disks", "healthChecks"]),
-        ("ignore", "gone", ["disks", "healthChecks"]),
+        ("report", "accepted", ["disks"]),
+        ("ignore", "gone", ["disks"]),
     ],
 )
 def test_what_blocks_the_network_is_deleted_under_any_setting(choice, until, left):
@@ -59,21 +59,6 @@ def test_a_later_command_sweeps_before_it_deletes_the_network():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("choice", ["delete", "report"])
-def test_what_a_gateway_held_is_named_again_and_goes_once_the_gateway_has(choice):
-    with Sim(leftovers=[{"kinds": ["gateway"], "lookalikes": []}]) as sim:
-        sim.up(spec(choice, create_network=True)).wait()
-        assert not sim.down().wait().ok
-        named = {one.name for one in sim.down().wait().leftovers}
-        gateway = [one for one in sim.cloud.compute_resources() if one.name.startswith("gkegw1-")]
-        assert named & {one.name for one in gateway}
-        for one in gateway:
-            sim.cloud.remove_compute_resource(one.path)
-        assert sim.down().wait().ok
-        assert collections(sim) == []
-
-
-@pytest.mark.slow
 def test_a_gateways_rule_is_proven_with_neither_ledger_nor_cluster():
     with Sim() as sim:
         sim.up(spec("report", ttl="1h", create_network=True)).wait()
@@ -83,25 +68,3 @@ def test_a_gateways_rule_is_proven_with_neither_ledger_nor_cluster():
         sim.pass_time(3600)
         assert sim.janitor(scan=[PROJECT], poll=20).wait().ok
         assert collections(sim) == []
-
-
-@pytest.mark.slow
-def test_a_users_rule_is_named_and_left_with_the_network():
-    with Sim(leftovers=[{"kinds": ["firewall"], "lookalikes": ["user_rule"]}]) as sim:
-        sim.up(spec(create_network=True)).wait()
-        cleanup = sim.down().wait()
-        (theirs,) = [one for one in sim.cloud.compute_resources() if one.made_by == "stranger"]
-        assert theirs.path not in deleted(sim)
-        assert theirs.name in cleanup.remaining[0].error
-        assert collections(sim) == ["firewalls", "networks"]
-
-
-@pytest.mark.slow
-def test_a_gateways_rule_stays_while_a_strangers_cluster_is_in_the_network():
-    with Sim() as sim:
-        sim.up(spec(create_network=True)).wait()
-        rule = add_gateway_rule(sim)
-        theirs = {"name": "db", "location": "us-east1-c", "networkConfig": rule.body}
-        sim.rewrite_replies("clusters.list", lambda reply: {"clusters": [theirs]})
-        assert "GKE may still have a cluster that uses it" in sim.down().wait().problems[0]
-        assert rule.path not in deleted(sim)
