@@ -9,6 +9,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from tests.guarantees.in_use import LEASE_MARGIN, InUse
+from tests.guarantees.unasked import is_a_sweep, judge_rollback, judge_sweep
 
 RUN, TOKEN, EXPIRES = "provision-run", "provision-token", "provision-expires"
 # A read, and then at most one look at the cluster's operation with its timeout.
@@ -85,6 +86,7 @@ class Oracle:
         self.counts["ledger writes"] += 1
         ledger = json.loads(data)
         earlier = self.ledgers.get(ledger["id"], {"clusters": ()})
+        judge_rollback(self, earlier, ledger)
         self.ledgers[ledger["id"]] = ledger
         if (earlier.get("expires_at") or math.inf) <= self.clock.now and not _same(earlier, ledger):
             self.in_use.tokens -= {record["token"] for record in earlier["clusters"]}
@@ -112,6 +114,8 @@ class Oracle:
         self.require(self.clock.now <= record["send_by"], "send-by", f"{name} was sent late")
         expires = ledger["expires_at"] is None or expiry_of(labels) <= ledger["expires_at"]
         self.require(expires, "write-ahead", f"{name} carries no expiry")
+        says_kept = ledger["keep_on_failure"] == bool(process.keeps_failures)
+        self.require(says_kept, "write-ahead", f"the ledger errs on whether {name} is to be kept")
         if record["token"] in self.creates:
             self.counts["resends"] += 1
             self.creates[record["token"]].at = self.clock.now
@@ -174,7 +178,9 @@ class Oracle:
             return
         made, in_use = self.creates[token], self.in_use
         entitled = in_use.entitled(process, made.run, made.profile)
-        if process.role == "janitor":
+        if sweeping := is_a_sweep(process, token):
+            judge_sweep(self, process, path, labels, expired=expired)
+        elif process.role == "janitor":
             due = expired or token in self.doomed
             self.require(due, "janitor", f"{path} is neither pending nor expired")
         elif process.run_id:
@@ -191,7 +197,7 @@ class Oracle:
         if token in in_use.tokens and not ended:
             self.counts["deletes of what was handed over, and is not marked"] += 1
             self.require(expired or entitled, "in use", f"{path} is deleted")
-        if process.role == "up" and token not in self.doomed and not entitled:
+        if process.role == "up" and token not in self.doomed and not (entitled or sweeping):
             self.counts["deletes decided in memory"] += 1
             self.require(in_use.holds_lease(process), "in use", f"{path} is deleted with no hold")
 

@@ -129,6 +129,8 @@ def observed(sim):
             for p in ups
             if "may have been resumed elsewhere" in str(p.said("warning"))
         ),
+        "swept by an Up": sim.counts["deletes by an Up's sweep"],
+        "rolled back by a janitor": sim.counts["rollbacks by a janitor"],
         "extend": ("clusters.setResourceLabels", 200) in statuses,
         "create got no answer": ("clusters.create", 0) in statuses,
         "delete got no answer": ("clusters.delete", 0) in statuses,

@@ -27,6 +27,12 @@ class Job:
     options: dict
 
 
+def _owned(process):
+    """Each folder stands for one CI job, which runs again and again."""
+    process.world = replace(process.world, owner=process.folder)
+    return process
+
+
 class Story:
     def __init__(self, seed, world):
         self.dice = dice = random.Random(f"story/{seed}")
@@ -48,6 +54,9 @@ class Story:
         dice, sim = self.dice, self.sim
         for number in range(dice.choice([1, 2, 2, 3])):
             self._plan_job(f"job-{number}")
+        # By the time that this one starts, a short TTL has passed.
+        if self.chance(0.3):
+            self._plan_job("late", after=dice.uniform(700, 1800))
         for _ in range(dice.randint(0, 3)):
             self.at(dice.uniform(0, 2400), self._janitor)
         Meddler(self).plan(self.exact_names)
@@ -66,8 +75,8 @@ class Story:
     def at(self, delay, action):
         self.sim.clock.at(self.sim.now + delay, lambda: self.calm or action())
 
-    def _plan_job(self, name):
-        dice, start = self.dice, self.dice.uniform(0, 300)
+    def _plan_job(self, name, after=0):
+        dice, start = self.dice, after + self.dice.uniform(0, 300)
         options = {"keep_on_failure": self.chance(0.2), "wait_cleanup": self.chance(0.1)}
         run_id = name if self.chance(0.75) else None
         job = Job(self._draw_spec(), run_id, dice.choice(FOLDERS), options)
@@ -121,7 +130,7 @@ class Story:
             source.parent.mkdir(exist_ok=True)
             source.write_text(json.dumps(job.spec))
         how = {"folder": job.folder, "readiness": self.readiness, **job.options}
-        process = sim.up(source, job.run_id, **how)
+        process = _owned(sim.up(source, job.run_id, **how))
         repeat = partial(self._up, job, repeats=repeats - 1)
         judge = process.check
 
@@ -145,7 +154,7 @@ class Story:
             tests["gives_up_after"] = dice.uniform(0, 400)
         keep = dice.choice(["never", "never", "on-failure", "always"])
         how = {"folder": job.folder, "keep": keep, "readiness": self.readiness, **tests}
-        process = self.sim.job(job.spec, job.run_id, **how)
+        process = _owned(self.sim.job(job.spec, job.run_id, **how))
         self._harass(process)
         self._perhaps_cut_off(process, job)
 
@@ -202,6 +211,8 @@ class Story:
                 process.kill() if how == "kill" else process.signal()
                 if afterwards:
                     self.at(dice.uniform(5, 300), afterwards)
+                if how == "kill" and process.role == "up" and self.chance(0.5):
+                    self.at(dice.uniform(0, 400), self._janitor)
 
         def step(what):
             nonlocal steps_left
@@ -250,6 +261,8 @@ class Story:
             return sim.janitor(scan=[PROJECT] * self.lost, poll=60).wait().remaining
 
         sim.pass_time(0 if by_down else 24 * HOUR)
+        if not by_down and self.chance(0.3):
+            self._run_again()
         reported = {(one.location, one.name) for one in remove()}
         if stripped := [
             one for one in oracle.ours(sim.cloud.clusters()) if TOKEN not in one.labels
@@ -266,6 +279,18 @@ class Story:
         oracle.require(not reported, "no leak", f"the cleanup did not finish: {sorted(reported)}")
         sim.pass_time(HOUR)
         oracle.nothing_is_left()
+
+    def _run_again(self):
+        """Each owner's next job must be enough for the clusters, with no janitor."""
+        self.happened.add("cleanup by the next jobs")
+        sim, earlier = self.sim, self.sim.oracle.ours(self.sim.cloud.clusters())
+        profile = {"name": "next", "location": "europe-west1-b", "num_nodes": 1}
+        spec = {"project": PROJECT, "timing": {"poll": "60s"}, "up": [profile]}
+        for folder in FOLDERS:
+            _owned(sim.job(spec, f"next-{folder}", folder=folder, lasting=900)).wait()
+        for one in earlier:
+            swept = one.gone_at or TOKEN not in one.labels
+            sim.oracle.require(swept, "no leak", f"{one.name} outlived its owner's next job")
 
     def _left_by_down(self, how):
         try:

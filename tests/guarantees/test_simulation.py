@@ -44,6 +44,7 @@ def test_no_seed_breaks_a_promise_although_every_kind_of_fault_occurs():
         *("store outage", "store write lost its reply", "ledgers lost", "run id used again"),
         *("create held up beyond its send-by time", "readiness on", "no run id", "pointer pruned"),
         *("down by pointers", "cleanup by pointers alone", "session closed", "session kept"),
+        *("swept by an Up", "rolled back by a janitor", "cleanup by the next jobs"),
         *("repeated up ended by a kill", "repeated up ended by a signal"),
         *("cut off from the bucket", "signal with a hanging store", "clock ahead", "clock behind"),
     }

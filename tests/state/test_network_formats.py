@@ -15,5 +15,12 @@ def test_a_ledger_with_a_network_opens_whole():
 
 
 def test_the_first_description_still_says_whose_a_network_is():
-    own = ownership_of(sample("description"))
+    own = ownership_of(None, "ci-project", sample("description"))
     assert (own.run_id, own.project, own.expires_at) == ("sample", "ci-project", 1800003601)
+
+
+def test_the_second_description_also_names_the_owner():
+    own = ownership_of(
+        None, "ci-project", json.loads((SAMPLES / "description-v2.json").read_text())
+    )
+    assert (own.run_id, own.expires_at, own.owner) == ("sample", 1800003601, "nightly")

@@ -88,16 +88,17 @@ def test_a_live_up_that_has_yet_to_see_the_failure_goes_on_to_its_next_location(
     assert sim.where() == [B]
 
 
-def test_a_run_that_is_resumed_and_handed_over_after_the_janitors_read_stays(sim):
-    sim.cloud.stockout(A)
+@pytest.mark.parametrize(("ending", "where"), [("ready", B), ("failed", A)])
+def test_a_run_that_is_handed_over_or_kept_after_the_janitors_read_stays(sim, ending, where):
+    sim.cloud.stockout(A) if ending == "ready" else sim.cloud.fail(A, "apiserver_unhealthy")
     killed_while_creating(sim)
     janitor, paused = sim.janitor(), []
 
     def pause(what):
         if what == "before read holds/run.json" and not paused:
-            paused.append(sim.up(spec()))
+            paused.append(sim.up(spec(), keep_on_failure=True))
             janitor.runtime.sleep(1200)
 
     janitor.step = pause
     assert janitor.wait().ok
-    assert (paused[0].wait().state, sim.ledger().state, sim.where()) == ("ready", "ready", [B])
+    assert (paused[0].wait().state, sim.ledger().state, sim.where()) == (ending, ending, [where])
