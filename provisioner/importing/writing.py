@@ -7,7 +7,8 @@ from typing import Any
 
 import yaml
 
-from provisioner.spec import Spec, is_zone, known_zones, region_of
+from provisioner.importing.suggestion import suggested_locations
+from provisioner.spec import Spec
 from provisioner.spec.reading.document import TreeBuilder
 from provisioner.spec.request.fields import Json
 from provisioner.text import printable
@@ -17,12 +18,6 @@ STAND_IN_PROJECT = "project-of-the-imported-line"
 PROJECT_VARIABLE = "GOOGLE_CLOUD_PROJECT"
 
 _LONGEST_INLINE = 60
-_NEARBY_REGIONS = {
-    "us": ("us-central1", "us-east1", "us-west1"),
-    "europe": ("europe-west1", "europe-west4", "europe-west3"),
-    "asia": ("asia-east1", "asia-southeast1", "asia-northeast1"),
-}
-_TIED_TO_A_LOCATION = ("node_locations", "subnetwork", "reservation", "master_range")
 
 
 def spec_text(document: Json) -> str:
@@ -33,7 +28,9 @@ def spec_text(document: Json) -> str:
         head = {key: profile[key] for key in ("name", "location")}
         rest = {key: value for key, value in profile.items() if key not in head}
         lines += _dump([head])
-        lines += [] if "retry_locations" in profile else _suggestion(profile)
+        lines += (
+            [] if "retry_locations" in profile else _suggestion(top.get("defaults", {}) | profile)
+        )
         lines += [line and f"  {line}" for line in (_dump(rest) if rest else ())]
     return "\n".join(lines) + "\n"
 
@@ -44,23 +41,15 @@ def read_back(text: str, project: str = STAND_IN_PROJECT) -> Spec:
 
 
 def _suggestion(profile: Json) -> list[str]:
-    location = profile["location"]
-    home = region_of(location)
-    nearby = _NEARBY_REGIONS.get(home.split("-")[0], _NEARBY_REGIONS["us"])
-    others = [region for region in nearby if region != home][:2]
-    if is_zone(location):
-        others = [zone for zone in known_zones(home) if zone != location][:1] + [
-            known_zones(region)[1] for region in others
+    head = "  # To go elsewhere when this location is out of machines"
+    if not (entries := suggested_locations(profile)):
+        return [
+            f"{head}, add retry_locations.",
+            "  # Each entry needs a subnetwork, key or the like that lies in its location.",
         ]
-    lines = [
-        "  # To go elsewhere when this location is out of machines:",
-        f"  # retry_locations: [{', '.join(others)}]",
-    ]
-    tied = [key for key in _TIED_TO_A_LOCATION if profile.get(key) not in (None, "any", "none")]
-    if tied:
-        own = ", ".join(f"{key}: ..." for key in tied)
-        lines.append(f"  # An entry may need values of its own: {{location: {others[0]}, {own}}}")
-    return lines
+    # In a mapping that is written on one line, every list is too.
+    [line] = _dump({"retry_locations": entries}, inline=True)
+    return [f"{head}:", f"  # {line[1:-1]}"]
 
 
 class _Dumper(yaml.SafeDumper):
@@ -86,7 +75,7 @@ _Dumper.add_representer(str, _text)
 _Dumper.add_representer(list, _list)
 
 
-def _dump(data: Any) -> list[str]:
-    text = yaml.dump(data, Dumper=_Dumper, sort_keys=False, width=2**30)
+def _dump(data: Any, *, inline: bool = False) -> list[str]:
+    text = yaml.dump(data, Dumper=_Dumper, sort_keys=False, default_flow_style=inline, width=2**30)
     # Such text is always in double quotes, where this escape spells the same character.
     return re.sub(r"##(?=\w*\[)", r"#\\x23", text).splitlines()

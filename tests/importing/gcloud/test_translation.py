@@ -1,5 +1,4 @@
 import pytest
-import yaml
 
 from provisioner import Profile
 from provisioner.importing.gcloud.recorder import Create
@@ -83,11 +82,3 @@ def test_text_reads_back_as_it_was_and_commands_nobody():
         written = spec_text({"up": [profile]})
         assert read_back(written).up[0].metadata == {"on": text}
         assert printable(written) == written
-
-
-@pytest.mark.parametrize("location", ["us-east1-b", "europe-west4", "me-west1-a"])
-def test_the_suggested_locations_are_valid_once_uncommented(location):
-    text = spec_text({"up": [BASE | {"location": location}]})
-    assert "retry_locations" not in yaml.safe_load(text)["up"][0]
-    places = read_back(text.replace("# retry_locations", "retry_locations")).up[0].places
-    assert len({place.location for place in places}) == len(places) >= 3

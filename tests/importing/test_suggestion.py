@@ -1,0 +1,66 @@
+import pytest
+import yaml
+
+from provisioner.importing.writing import read_back, spec_text
+from tests.support.virtual import Sim
+
+ZONE = {"location": "us-central1-a"}
+REGION = {"location": "us-central1"}
+SUBNETS = "projects/ci-project/regions/us-central1/subnetworks"
+NAMED = {"create_subnetwork": True, "cluster": {"ipAllocationPolicy": {"subnetworkName": "ci"}}}
+KEY = {"config": {"bootDiskKmsKey": "projects/p/locations/us-central1/keyRings/r/cryptoKeys/k"}}
+
+
+def uncommented(keys):
+    text = spec_text({"project": "ci-project", "up": [{"name": "app", **keys}]})
+    assert "retry_locations" not in yaml.safe_load(text)["up"][0]
+    return read_back(text.replace("# retry_locations", "retry_locations"))
+
+
+@pytest.mark.parametrize("location", ["us-east1-b", "europe-west4", "me-west1-a"])
+def test_a_plain_profile_gets_two_other_regions(location):
+    places = uncommented({"location": location}).up[0].places
+    assert len({place.location for place in places}) == len(places) >= 3
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ZONE | {"node_locations": ["us-central1-a"]},
+        ZONE | {"node_locations": ["us-central1-a", "us-central1-b"]},
+        REGION | {"node_locations": ["us-central1-a", "us-central1-b"]},
+        ZONE | {"subnetwork": f"{SUBNETS}/default"},
+        REGION | {"subnetwork": f"{SUBNETS}/default"},
+        ZONE | NAMED,
+        REGION | NAMED,
+        ZONE | {"pod_range": "10.8.0.0/20", "create_subnetwork": "10.9.0.0/24"},
+        ZONE | {"private_nodes": True, "master_range": "172.16.0.0/28"},
+        ZONE | {"private_nodes": True, "master_range": "172.16.0.0/28", "create_subnetwork": True},
+    ],
+)
+def test_the_last_location_is_reached_while_the_others_are_being_deleted(keys):
+    spec = uncommented(keys)
+    places = spec.up[0].places
+    assert {len(one.settings.node_locations) for one in places} == {
+        len(keys.get("node_locations", ()))
+    }
+    with Sim() as sim:
+        for place in places[:-1]:
+            sim.cloud.stockout(place.location)
+        run = sim.up(spec).wait()
+        assert run.state == "ready", run.failure
+        assert [one.location for one in run.clusters if one.wanted] == [places[-1].location]
+
+
+@pytest.mark.parametrize(
+    "keys", [{"subnetwork": "ci"}, {"subnetwork": f"{SUBNETS}/ci"}, {"node_pool": KEY}]
+)
+def test_what_only_one_region_has_keeps_the_cluster_there(keys):
+    zones = [place.location for place in uncommented(ZONE | keys).up[0].places]
+    assert zones == ["us-central1-a", "us-central1-b", "us-central1-c"]
+    assert len(uncommented(REGION | keys).up[0].places) == 1
+
+
+def test_a_reservation_is_not_asked_for_outside_its_zone():
+    places = uncommented(ZONE | {"reservation": "ours"}).up[0].places
+    assert [place.settings.reservation for place in places] == ["ours", "any", "any", "any"]
