@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from provisioner.errors import SpecError, UsageError
 from provisioner.importing.gcloud.importer import import_gcloud, is_create
@@ -13,14 +14,15 @@ from provisioner.importing.imported import Imported
 from provisioner.importing.kubetest2 import flags as kubetest2_flags
 from provisioner.importing.kubetest2.importer import import_kubetest2
 from provisioner.importing.shell import gcloud_properties
-from provisioner.importing.shell.commands import HEREDOC_WITH_GCLOUD, Command, commands_in
+from provisioner.importing.shell.commands import Command, commands_in
 from provisioner.importing.writing import read_back, spec_text
 
 _PROGRAM = re.compile(r"(?:\S*/)?(gcloud|kubetest2|kubetest2-gke|kubetest2-provision)")
 # These commands of gcloud sign in, read or clean up, so a spec lacks nothing without them.
 _ADDS_NOTHING = re.compile(
-    r"^(-\S+ )*(auth|components|info|version|--version|config (get|get-value|list))( |$)"
-    r"|\b(clusters|operations) (delete|describe|get-credentials|list|wait)( |$)"
+    r"(auth|components|info|version|config get|config get-value)( |$)|$"
+    r"|((?!create|update|upgrade|resize|set|add-|enable)[-\w]+ )*?"
+    r"(describe|list|wait|get-credentials|get-server-config|clusters delete)( |$)"
 )
 _EXPECTED = "Expected `gcloud container clusters create ...`, `create-auto` or `kubetest2 gke ...`."
 
@@ -54,22 +56,26 @@ def _import(commands: list[Command]) -> Imported:
         **gcloud_properties.given_on_the_line(create.words[: -len(words)]),
     }
     imported = import_gcloud(words, properties) if _is_gcloud(words) else _import_kubetest2(words)
-    others = filter(None, (_not_carried(one.words) for one in commands if one is not create))
+    others = filter(None, (_not_carried(one) for one in commands if one is not create))
     return replace(imported, not_carried=(*imported.not_carried, *others))
 
 
-def _not_carried(line: list[str]) -> str | None:
+def _not_carried(command: Command) -> str | None:
     """Say why a command beside the create may matter to the cluster, if it may."""
-    if line[0] in ("source", ".", "eval", HEREDOC_WITH_GCLOUD):
+    line = command.words
+    if command.opaque:
         return f"{' '.join(line[:2])[:60]}: it is not run, so the spec lacks what it may set."
-    words = _from_the_program(line)
+    # gcloud may be called through a function, or through a variable that cannot be read.
+    names_a_group = "node-pools" in line or ("container", "clusters") in pairwise(line)
+    words = _from_the_program(line) or (line if names_a_group else [])
     if not words or gcloud_properties.property_set_by(words):
         return None
-    if _ADDS_NOTHING.search(" ".join(words[1:])):
+    named = [word for word in words if not word.startswith("-")]
+    path = " ".join(re.sub(r"\s", "_", word) for word in named[1:])
+    if _ADDS_NOTHING.match(path) and not {"node-pools", "create"} <= set(line):
         return None
     # Another of gcloud's commands may add to the cluster, as `node-pools create` does.
-    named = [word for word in words if not word.startswith("-")][:5]
-    return f"{' '.join(named)[:60]}: only the create is imported."
+    return f"{' '.join(named[:5])[:60]}: only the create is imported."
 
 
 def _from_the_program(words: list[str]) -> list[str]:

@@ -15,18 +15,18 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 
 from provisioner.errors import UsageError
 from provisioner.importing.command_line import import_words
-from provisioner.importing.writing import spec_text
+from provisioner.importing.writing import read_back, spec_text
 from provisioner.runs.operations import preview_requests
 from provisioner.runs.workspace import Workspace
 from provisioner.spec import load_spec
 from provisioner.spec.request.fields import scope_urls
 from tests.importing.combinations import combination
 from tests.support.gcloud import gcloud_environment
+from tests.support.virtual import Sim
 
 GCLOUD = os.environ.get("TEST_GCLOUD")
 pytestmark = pytest.mark.skipif(not GCLOUD, reason="TEST_GCLOUD does not hold the path of gcloud")
 
-LINES = sorted(Path(__file__).parents[1].glob("importing/lines/*.txt"))
 SEEDS = range(int(os.environ.get("TEST_IMPORT_SEEDS", "20")))
 CREATE = ["container", "clusters", "create", "app", "--zone=us-central1-a"]
 PROJECT = "my-ci-project"
@@ -127,11 +127,48 @@ def check(arguments, server, tmp_path):
     return imported.document["up"][0]
 
 
-@pytest.mark.parametrize("file", LINES, ids=lambda file: file.stem)
-def test_a_real_line_gives_the_same_request(file, server, tmp_path):
-    profile = check(file.read_text().splitlines()[1:], server, tmp_path)
-    if file.stem not in ("cilium", "console"):
-        assert not profile.keys() & {"cluster", "node_pool"}
+def test_real_projects_lines_give_the_same_requests(shared, server, tmp_path):
+    files = sorted(shared.glob("gcloud-lines/*.txt"))
+    assert files
+    for file in files:
+        server.bodies.clear()
+        profile = check(file.read_text().splitlines()[1:], server, tmp_path)
+        assert file.stem == "cilium" or not profile.keys() & {"cluster", "node_pool"}
+
+
+def test_a_line_that_spells_out_its_defaults_gives_the_same_request(server, tmp_path):
+    """The Cloud console writes lines of this sort."""
+    line = f"""
+        beta container --project {PROJECT} clusters create app --zone europe-west4-b
+        --node-locations europe-west4-b --release-channel stable --tier standard
+        --network projects/{PROJECT}/global/networks/default --enable-ip-alias --enable-ip-access
+        --subnetwork projects/{PROJECT}/regions/europe-west4/subnetworks/default
+        --num-nodes 2 --machine-type n2-standard-2 --image-type COS_CONTAINERD --disk-size 60
+        --default-max-pods-per-node 64 --max-surge-upgrade 1 --max-unavailable-upgrade 0
+        --enable-autorepair --enable-autoupgrade --enable-managed-prometheus
+        --enable-shielded-nodes --no-shielded-secure-boot --shielded-integrity-monitoring
+        --no-enable-basic-auth --no-enable-google-cloud-access --no-enable-intra-node-visibility
+        --no-enable-master-authorized-networks --binauthz-evaluation-mode=DISABLED
+        --security-posture=standard --workload-vulnerability-scanning=disabled
+        --logging=SYSTEM,WORKLOAD --monitoring=SYSTEM,POD,KUBELET --addons HttpLoadBalancing
+    """
+    check(line.split(), server, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--node-locations=us-central1-a,us-central1-b",
+        f"--subnetwork=projects/{PROJECT}/regions/us-central1/subnetworks/default",
+        "--enable-ip-alias --create-subnetwork=name=ci,range=10.9.0.0/24",
+    ],
+)
+def test_the_suggested_locations_work_once_uncommented(flags):
+    imported = import_words([GCLOUD, *CREATE, f"--project={PROJECT}", *flags.split()])
+    spec = read_back(spec_text(imported.document).replace("# retry_locations", "retry_locations"))
+    with Sim() as sim:
+        sim.cloud.stockout("us-central1-a")
+        assert sim.up(spec).wait().state == "ready"
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -1,242 +1,202 @@
-"""Splits pasted text into commands and words as a shell would, without running anything."""
+"""Finds every command of a pasted script, with the words that a shell would give it."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+
+from tree_sitter import Node
 
 from provisioner.errors import UsageError
 from provisioner.importing.shell import gcloud_properties
-from provisioner.importing.shell.blocks import Blocks, Place
+from provisioner.importing.shell.blocks import Block, Place
+from provisioner.importing.shell.builtins import Word, follow, sets_unknown_variables
+from provisioner.importing.shell.expansion import fields_of, value_of
+from provisioner.importing.shell.syntax import SIMPLE_COMMANDS, Script
 from provisioner.importing.shell.variables import ASSIGNMENT, Change, LastChanges, Variables
 
-# The first word of the command that stands for a here-document which names gcloud.
-HEREDOC_WITH_GCLOUD = "<<"
-_VARIABLE = (
-    r"\$(?P<bare>[A-Za-z_]\w*)"
-    r"|\$\{(?P<braced>[A-Za-z_]\w*)(?:(?P<operator>:?[-=])(?P<default>[^{}]*))?\}"
+_LOOPS = ("for_statement", "c_style_for_statement", "while_statement")
+# These may not run, or run in a shell of their own.
+_BRANCHES = (
+    *("elif_clause", "else_clause", "case_item", "do_group"),
+    *("subshell", "command_substitution", "process_substitution"),
 )
-_NEEDS_A_SHELL = r"(?P<computed>\$[({0-9@*]|`)"
-# A backslash before spaces is a slip of copying. PowerShell and cmd join lines with ` and ^, and
-# `# text` is how a comment is put inside a command.
-_SPACE = r"[^\S\n]|\\[^\S\n]+\n|(?<=\s)(?:\\(?=[^\S\n])|[`^][^\S\n]*\n|`#[^`]*`)"
-_TOKEN = re.compile(
-    rf"(?P<joined>\\\n)|(?P<space>(?:{_SPACE})+)"
-    r"""|(?<!<)<<-?[^\S\n]*['"\\]?(?P<heredoc>[A-Za-z_][-\w]*)['"]?"""
-    r"|(?P<end>\n|;;?|&&|\|\||\|&?|&(?!>))|(?P<redirect>(?:(?<!\S)\d|&)?(?:>>?&?|<<?<?))"
-    r"""|'(?P<single>[^']*)'|"(?P<double>(?:[^"\\]|\\.)*)"|\\(?P<escaped>.)"""
-    rf"""|{_VARIABLE}|{_NEEDS_A_SHELL}|(?P<unclosed>['"])|.""",
-    re.DOTALL,
-)
-_IN_QUOTES = re.compile(rf'\\\n|\\(?P<escaped>[$`"\\])|{_VARIABLE}|{_NEEDS_A_SHELL}')
-_FENCE_OR_PROMPT = re.compile(r"^[^\S\n]*(?:```\w*$|[$%>] )", re.MULTILINE)
-_FUNCTION = re.compile(r"(?:function\s+[-\w:.]+(?:\s*\(\))?|[-\w:.]+[^\S\n]*\(\))\s*([{(])")
+# Redirections after one of these belong to its last command.
+_CHAINS = ("list", "pipeline", "negated_command", "redirected_statement")
+_POOL_CREATE = re.compile(rb"node-pools\W+create")
+
+_Blocks = tuple[Block, ...]
 
 
 @dataclass(frozen=True)
 class Command:
-    """A command's words, without redirections."""
+    """A command's words, without redirections. A word that cannot be told is as it was written."""
 
     words: list[str]
     # Why a word's value cannot be told. That matters only if the command is one to import.
     problem: str | None = None
     # What the script has told gcloud by then, as gcloud's variables.
     properties: Mapping[str, str] = field(default_factory=dict)
+    # It may set variables or call gcloud in a way that only running it would show.
+    opaque: bool = False
 
 
 def commands_in(text: str, env: Mapping[str, str]) -> list[Command]:
     """Return each command but the assignments, which count for later lines."""
-    # The second newline ends the command even if its last line ends in a backslash.
-    text = text.replace("\r\n", "\n") + "\n\n"
-    changes = _Splitter(text, env, {}).read().variables.last_changes
-    return _Splitter(text, env, changes).read().commands
+    script = Script(text)
+    try:
+        changes = _Reader(script, env, {}).variables.last_changes
+        return _Reader(script, env, changes).commands
+    except RecursionError:
+        raise UsageError("The script nests too deeply. Give only its create.") from None
 
 
-class _Splitter:
-    """Gathers tokens into words, and words into commands."""
+class _Reader:
+    """Walks a script's tree once, in the order of the text."""
 
     def __init__(
-        self, text: str, env: Mapping[str, str], changes: Mapping[str, LastChanges]
+        self, script: Script, env: Mapping[str, str], changes: Mapping[str, LastChanges]
     ) -> None:
         self.commands: list[Command] = []
         self.variables = Variables(env, changes)
-        self._text, self._position = text, 0
-        self._blocks = Blocks()
-        self._word: str | None = None
-        self._words: list[str] = []
-        self._heredocs: list[str] = []
-        self._problem: str | None = None
-        self._redirected = self._conditional = False
-        # A branch of `case` starts with a pattern, which is no command.
-        self._pattern_is_next = False
-        # The brackets of `$(`, an array or arithmetic that are open.
-        self._brackets = 0
+        self._script = script
+        # The arguments that stand after a command's redirections, by its node's id.
+        self._late_words: dict[int, list[list[Node]]] = {}
+        # The positions of the words `node-pools` that are a command's own.
+        self._pools: set[int] = set()
+        self._visit(script.root, ())
+        # Quoted, in an array or in a program's input, such a command may be run all the same.
+        for at in (found.start() for found in _POOL_CREATE.finditer(script.source)):
+            if at not in self._pools and script.node_at(at).type != "comment":
+                self.commands.append(Command([script.line_at(at)], opaque=True))
 
-    def read(self) -> _Splitter:
-        while (position := self._position) < len(self._text):
-            at_start = self._word is None and not self._words
-            if self._word is None and (skipped := _skipped(self._text, position)):
-                self._position = skipped
-            elif at_start and (function := _FUNCTION.match(self._text, position)):
-                self._blocks.open_function(position, function[1])
-                self._position = function.end()
+    def _visit(self, node: Node, blocks: _Blocks) -> bool:
+        """Say whether the node is a command that is expected to succeed."""
+        kind, at, children = node.type, node.start_byte, node.children
+        if kind in SIMPLE_COMMANDS:
+            return self._command(node, blocks)
+        if kind == "list":
+            left, operator, right = (child for child in children if child.type != "comment")
+            if self._visit(left, blocks) and operator.type == "&&":
+                return self._visit(right, blocks)
+            self._visit(right, (*blocks, Block(operator.start_byte)))
+            return False
+        if kind == "redirected_statement":
+            self._note_late_words(node)
+            succeeds, *_ = (self._visit(child, blocks) for child in children)
+            return succeeds
+        if kind in _LOOPS:
+            blocks += (Block(at, "loop"),)
+        elif kind == "function_definition":
+            blocks += (Block(at, "function"),)
+        elif kind in _BRANCHES:
+            blocks += (Block(at),)
+        self._follow_changes(node, Place(at, blocks))
+        inner = blocks
+        for child, after in zip(children, [*children[1:], None], strict=False):
+            if child.type == "then":
+                inner = (*blocks, Block(child.start_byte))
+            apart = kind in ("pipeline", "heredoc_redirect", "expansion")
+            if apart or (after and after.type == "&"):
+                self._visit(child, (*inner, Block(child.start_byte)))
             else:
-                token = _TOKEN.match(self._text, position)
-                assert token
-                self._position = token.end()
-                self._take(token)
-        return self
+                self._visit(
+                    child, blocks if child.type in ("elif_clause", "else_clause") else inner
+                )
+        if kind == "heredoc_redirect" and any(map(self._names_gcloud, children)):
+            name = next(child for child in children if child.type == "heredoc_start")
+            self.commands.append(Command(["<<", self._script.text(name)], opaque=True))
+        return False
 
-    @property
-    def _here(self) -> Place:
-        uncertain = self._conditional or self._brackets > 0
-        return self._blocks.place(self._position, conditional=uncertain)
+    def _names_gcloud(self, node: Node) -> bool:
+        if node.type != "heredoc_body" or "gcloud" not in self._script.text(node):
+            return False
+        found = _POOL_CREATE.finditer(self._script.source, node.start_byte, node.end_byte)
+        self._pools.update(one.start() for one in found)
+        return True
 
-    def _take(self, token: re.Match[str]) -> None:
-        if token["unclosed"]:
-            raise UsageError(f"The quote at {_excerpt(token)} is never closed.")
-        if token["end"] and re.match(r"\n\s*--", token.string[token.start() : token.end() + 200]):
-            # No command starts with a flag, so these lines have lost their backslashes.
-            self._end_word()
-        elif token["end"]:
-            self._end_command(token["end"])
-        elif token[0] in ("(", ")", "$(") and not self._pattern_is_next:
-            self._take_bracket(token)
-        elif token["heredoc"]:
-            self._end_word()
-            self._heredocs.append(token["heredoc"])
-        elif token["space"] or token["redirect"]:
-            self._end_word()
-            self._redirected = self._redirected or bool(token["redirect"])
-        elif token["bare"] or token["braced"]:
-            value = self._value(token)
-            # Outside quotes and assignments, a variable may hold several words.
-            whole = self._word is not None and ASSIGNMENT.match(self._word)
-            for number, part in enumerate([value] if whole else re.split(r"\s+", value)):
-                if number:
-                    self._end_word()
-                self._word = (self._word or "") + part if part else self._word
-        elif not token["joined"]:
-            self._word = (self._word or "") + self._text_of(token)
+    def _follow_changes(self, node: Node, here: Place) -> None:
+        """Apply what a loop, arithmetic or `${NAME:=VALUE}` assigns."""
+        script, variables = self._script, self.variables
+        opener = node.children[0].type if node.child_count else ""
+        if node.type == "c_style_for_statement":
+            variables.follow_arithmetic(script.text(node).partition("))")[0], here)
+        elif opener == "((" or node.type in ("arithmetic_expansion", "subscript"):
+            variables.follow_arithmetic(script.text(node), here)
+        elif node.type == "for_statement":
+            variables.assign(script.text(node.children[1]), Change(here, None))
+        elif node.type == "expansion" and (found := re.match(r"\$\{(\w+):?=", script.text(node))):
+            quoted = node.parent is not None and node.parent.type == "string"
+            word = self._assigned(f'"{script.text(node)}"' if quoted else script.text(node), here)
+            variables.assign(found[1], Change(here, word.value, word.problem))
 
-    def _take_bracket(self, token: re.Match[str]) -> None:
-        """A subshell's brackets are a block, and any others are part of a word."""
-        starts_command = self._word is None and not self._words
-        arithmetic = token.string.startswith("((", token.start())
-        if token[0] == "(" and starts_command and not arithmetic:
-            self._blocks.follow("(", self._position)
-        elif token[0] == ")" and not self._brackets and self._blocks.is_closed_by(")"):
-            self._end_command(";")
-            self._blocks.follow(")", self._position)
-        else:
-            self._brackets = max(self._brackets + (-1 if token[0] == ")" else 1), 0)
-            self._word = (self._word or "") + self._text_of(token)
+    def _note_late_words(self, statement: Node) -> None:
+        last = statement.children[0]
+        while last.type in _CHAINS:
+            last = last.children[0 if last.type == "redirected_statement" else -1]
+        for redirect in statement.children[1:]:
+            targets = self._script.words(redirect.children_by_field_name("destination"))
+            closes = any(child.type in (">&-", "<&-") for child in redirect.children)
+            late = self._late_words.setdefault(last.id, [])
+            late += targets if closes else targets[1:]
+            late += self._script.words(redirect.children_by_field_name("argument"))
+            # A here-document holds the redirections that follow it.
+            for inner in redirect.children_by_field_name("redirect"):
+                late += self._script.words(inner.children_by_field_name("destination"))[1:]
 
-    def _end_word(self) -> None:
-        if (word := self._word) is None:
-            return
-        if self._redirected:
-            self._redirected = False
-        elif self._pattern_is_next and word.endswith(")"):
-            self._words, self._problem, self._pattern_is_next = [], None, False
-        elif self._words or not self._blocks.follow(word, self._position):
-            self._words.append(word)
-        if word == "esac" or (word == "in" and self._words[:1] == ["case"]):
-            self._pattern_is_next = word == "in"
-        self._word = None
+    def _command(self, node: Node, blocks: _Blocks) -> bool:
+        script, here = self._script, Place(node.end_byte, blocks)
+        parts = [node] if node.type == "variable_assignment" else node.children
+        written = script.words(parts) + self._late_words.get(node.id, [])
+        texts = [script.text(nodes[0], nodes[-1]) for nodes in written]
+        only_assigns, words = all(map(ASSIGNMENT.match, texts)), []
+        may_assign = True
+        for nodes, text in zip(written, texts, strict=True):
+            for part in nodes:
+                for inner in part.children if part.type == "variable_assignment" else [part]:
+                    self._visit(inner, blocks)
+            if nodes[0].type.endswith("_redirect") or script.is_descriptor(nodes):
+                continue
+            if text == "node-pools":
+                self._pools.add(nodes[0].start_byte)
+            assignment = ASSIGNMENT.match(text) if may_assign else None
+            may_assign = bool(assignment) or node.type == "declaration_command"
+            if not assignment:
+                words += self._arguments(text, here)
+                continue
+            value = self._assigned(assignment["value"], here)
+            words.append(Word(text[: assignment.start("value")] + value.text, value.problem))
+            if only_assigns:
+                follow(self.variables, words[-1:], here)
+        if only_assigns:
+            return not any(word.problem for word in words)
+        return bool(words) and self._keep(words, here)
 
-    def _end_command(self, operator: str) -> None:
-        self._end_word()
-        if words := self._words:
-            certain = self._follow(words) and not self._conditional
-            self._conditional = operator == "||" or (operator == "&&" and not certain)
-            self._words, self._problem = [], None
-        elif operator in ("&&", "||"):
-            self._conditional = True
-        if operator == ";;":
-            self._blocks.next_branch(self._position)
-            self._pattern_is_next = True
-        elif operator == "\n":
-            self._skip_heredocs()
-
-    def _follow(self, words: list[str]) -> bool:
-        """Keep a command, apply what it sets, and say whether it is expected to succeed."""
-        here, problem, properties = self._here, self._problem, {}
+    def _keep(self, words: Sequence[Word], here: Place) -> bool:
+        texts, properties = [word.text for word in words], {}
+        own_problem = problem = next(filter(None, (word.problem for word in words)), None)
         try:
-            properties = gcloud_properties.given_by_the_script(self.variables, words, here)
+            properties = gcloud_properties.given_by_the_script(self.variables, texts, here)
         except UsageError as error:
             problem = problem or str(error)
-        gcloud_properties.follow(self.variables, words, here, self._problem)
-        if self.variables.follow(words, here, self._problem):
+        gcloud_properties.follow(self.variables, texts, here, own_problem)
+        opaque = sets_unknown_variables(words)
+        if follow(self.variables, words, here) and not opaque:
             return True
-        self.commands.append(Command(words, problem, properties))
-        return gcloud_properties.sets_gcloud_up(words)
+        self.commands.append(Command(texts, problem, properties, opaque))
+        return gcloud_properties.sets_gcloud_up(texts)
 
-    def _skip_heredocs(self) -> None:
-        """A here-document's lines are a program's input, and not commands."""
-        while self._heredocs:
-            # With no line to end it, this `<<` was a shift in arithmetic.
-            if self._last_lines.get(name := self._heredocs.pop(0), -1) < self._position:
-                continue
-            last_line = re.compile(rf"^[^\S\n]*{name}[^\S\n]*\n", re.MULTILINE)
-            found = last_line.search(self._text, self._position)
-            assert found
-            if "gcloud" in self._text[self._position : found.start()]:
-                self.commands.append(Command([HEREDOC_WITH_GCLOUD, name]))
-            self._position = found.end()
-
-    @cached_property
-    def _last_lines(self) -> dict[str, int]:
-        """Where each line of the text stands last."""
-        return {line[0].strip(): line.start() for line in re.finditer(".+", self._text)}
-
-    def _text_of(self, token: re.Match[str]) -> str:
-        if token["single"] is not None:
-            return token["single"]
-        if token["double"] is not None:
-            return _IN_QUOTES.sub(self._value, token["double"])
-        return self._value(token) if token["escaped"] or token["computed"] else token[0]
-
-    def _value(self, token: re.Match[str]) -> str:
-        """Return what a token stands for, or else note why not and return it as it is written."""
+    def _arguments(self, text: str, here: Place) -> list[Word]:
         try:
-            value = self._known_value(token)
+            return [Word(one) for one in fields_of(text, self.variables, here)]
         except UsageError as error:
-            value, self._problem = token[0], self._problem or str(error)
-        if "=" in (token["operator"] or ""):
-            known = None if self._problem else value
-            self.variables.assign(token["braced"], Change(self._here, known, self._problem))
-        return value
+            return [Word(text, str(error))]
 
-    def _known_value(self, token: re.Match[str]) -> str:
-        if token["computed"] and token.string.startswith("${{", token.start()):
-            raise UsageError(f"{_excerpt(token)} is filled in by GitHub. Write the value there.")
-        if token["computed"]:
-            raise UsageError(
-                f"{_excerpt(token)} needs a shell, and import runs none. Write the value in its "
-                "place, or let your shell work it out: provision import -- gcloud ..."
-            )
-        if not (name := token["bare"] or token["braced"]):
-            return token["escaped"] or ""
-        value, operator = self.variables.get(name, self._here), token["operator"]
-        if operator and (value is None or (not value and ":" in operator)):
-            value = _IN_QUOTES.sub(self._value, token["default"].strip("\"'"))
-        if value is None:
-            raise UsageError(
-                f"The line uses ${name}, which is not set. Export it, or write its value."
-            )
-        return value
-
-
-def _skipped(text: str, position: int) -> int:
-    """Return the end of the comment, Markdown fence or prompt that starts here, or 0."""
-    if text[position] == "#":
-        return text.index("\n", position)
-    found = _FENCE_OR_PROMPT.match(text, position)
-    return found.end() if found else 0
-
-
-def _excerpt(token: re.Match[str]) -> str:
-    return repr(token.string[token.start() : token.start() + 30].partition("\n")[0])
+    def _assigned(self, text: str, here: Place) -> Word:
+        if text.startswith("("):
+            return Word(text, "An array needs a shell. Write its values in its place.")
+        try:
+            return Word(value_of(text, self.variables, here))
+        except UsageError as error:
+            return Word(text, str(error))

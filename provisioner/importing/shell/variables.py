@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from provisioner.errors import UsageError
 from provisioner.importing.shell.blocks import Block, Place
 
-ASSIGNMENT = re.compile(r"(?P<name>[A-Za-z_]\w*)(?P<append>\+?)=(?P<value>.*)", re.DOTALL)
-_DECLARING = ("export", "readonly", "local", "declare", "typeset")
-_SETTING_THEIR_ARGUMENTS = ("read", "unset", "mapfile", "readarray", "getopts", "local")
-_ANY_ASSIGNMENT = re.compile(r"(\w+)(?:\[.*\])?\+?=")
-_IN_ARITHMETIC = re.compile(r"\b(\w+) ?(?:\+\+|--|[-+*/%^]?=(?!=))|(?:\+\+|--) ?(\w+)")
+ASSIGNMENT = re.compile(
+    r"(?P<name>[A-Za-z_]\w*)(?P<index>\[[^=]*\])?(?P<append>\+?)=(?P<value>.*)", re.DOTALL
+)
+_IN_ARITHMETIC = re.compile(
+    r"\b(\w+)\s*(?:\+\+|--|(?:[-+*/%^|&]|<<|>>)?=(?!=))|(?:\+\+|--)\s*(\w+)"
+)
+_BLANKS = " \t\n"
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,10 @@ class LastChanges:
 
     by_function: dict[Block | None, int] = field(default_factory=dict)
     by_loop: dict[Block, int] = field(default_factory=dict)
+    # Those of all the values that are known.
+    characters: set[str] = field(default_factory=set)
+    # The shell changes what is assigned to it, as after `declare -i`.
+    distrusted: bool = False
 
 
 class Variables:
@@ -69,53 +75,40 @@ class Variables:
         self._latest[name], last, here = change, self.last_changes[name], change.place
         last.by_function[here.function] = here.at
         last.by_loop |= dict.fromkeys(here.loops, here.at)
+        last.characters.update(change.value or "")
 
-    def follow(self, words: Sequence[str], here: Place, problem: str | None) -> bool:
-        """Apply one command, and say whether it only assigns. `problem` is why it is unreadable."""
-        names = [word.partition("=")[0] for word in words[1:]]
-        if words[0] == "local":
-            self._locals.update((here.function, name) for name in names)
-        if words[0] == "export" or (words[0] in _DECLARING and "-x" in words):
-            self._exported.update(names)
-        if words[0] == "set" and any(re.fullmatch(r"-[a-z]*a[a-z]*|allexport", w) for w in words):
-            self._exports_all = True
-        rest = words[1:] if words[0] in _DECLARING else words
-        assignments = list(filter(None, map(ASSIGNMENT.fullmatch, rest)))
-        if len(assignments) < len(rest):
-            for name in _changed_by(words):
-                self.assign(name, Change(here, None, problem))
-            return False
-        for assignment in assignments:
-            name, value = assignment["name"], assignment["value"]
-            try:
-                before = (self.get(name, here) or "") if assignment["append"] else ""
-            except UsageError as error:
-                before, problem = "", problem or str(error)
-            unknown = problem or value.startswith("(")
-            self.assign(name, Change(here, None if unknown else before + value, problem))
-        return True
+    def follow_arithmetic(self, text: str, here: Place) -> None:
+        for name in map("".join, _IN_ARITHMETIC.findall(text)):
+            self.assign(name, Change(here, None))
+
+    def make_local(self, name: str, here: Place) -> None:
+        self._locals.add((here.function, name))
+
+    def export(self, name: str) -> None:
+        self._exported.add(name)
+
+    def export_all(self) -> None:
+        self._exports_all = True
+
+    def distrust(self, name: str) -> None:
+        self.last_changes[name].distrusted = True
+
+    def separators(self, value: str, here: Place) -> str:
+        """Return the blanks at which a shell splits this value outside quotes."""
+        ever = self._whole["IFS"].characters if "IFS" in self._whole else None
+        if ever is None or not set(value) & {*ever, *_BLANKS}:
+            return _BLANKS
+        why = f"How {value[:30]!r} is split depends on $IFS. Write the words in its place."
+        now = self.get("IFS", here, why)
+        if now is not None and set(value) & set(now) - set(_BLANKS):
+            raise UsageError(why)
+        return _BLANKS if now is None else now
 
     def _may_change_out_of_turn(self, name: str, here: Place) -> bool:
         last = self._whole.get(name) or LastChanges()
-        if any(last.by_loop.get(loop, -1) >= here.at for loop in here.loops):
+        if last.distrusted or any(last.by_loop.get(loop, -1) >= here.at for loop in here.loops):
             return True
         return (here.function, name) not in self._locals and any(
             function != here.function and (function or at >= here.at)
             for function, at in last.by_function.items()
         )
-
-
-def _changed_by(words: Sequence[str]) -> Iterator[str]:
-    """Yield the variables that a command other than a plain assignment may change."""
-    if "let" in words or any("((" in word for word in words):
-        yield from map("".join, _IN_ARITHMETIC.findall(" ".join(words)))
-    for at, word in enumerate(words):
-        if word in _SETTING_THEIR_ARGUMENTS:
-            yield from (argument.partition("=")[0] for argument in words[at + 1 :])
-        elif word in ("for", "select") or words[at : at + 2] == ["printf", "-v"]:
-            yield from words[at + 1 : at + 3]
-        elif assignment := _ANY_ASSIGNMENT.match(word):
-            yield assignment[1]
-        elif word not in _DECLARING and not word.startswith("-"):
-            # An assignment that follows a program's name is only an argument.
-            return

@@ -1,3 +1,4 @@
+import os
 import random
 import re
 import subprocess
@@ -29,6 +30,9 @@ ENV = {"ZONE": "us-east1-c", "FLAGS": "--a  --b", "EMPTY": ""}
         ('A=--a && A+=" --b" && g $A', ["g", "--a", "--b"]),
         ("A=$NO; local A=1; g $A", ["g", "1"]),
         ('g "${EMPTY-x}" "${NO-x}"', ["g", "", "x"]),
+        ("$ g a \\\n> --b \\\n  > log", ["g", "a", "--b"]),
+        ("g 'a\n$ b \\ \n--c'\n--d=e=f", ["g", "a\n$ b \\ \n--c", "--d=e=f"]),
+        ('g "a\n$ b" - 2>&1 "c"\\  d', ["g", "a\n$ b", "-", "c ", "d"]),
         ("g --n 2 >out 2>&1 </dev/null --m &> x", ["g", "--n", "2", "--m"]),
     ],
 )
@@ -51,11 +55,15 @@ def test_operators_end_a_command():
         ("ZONE=$(cat zone); g $ZONE", "needs a shell"),
         ('ZONE="$(cat "a b" | head -1)"; B=$ZONE; g ${B:-x}', "needs a shell"),
         ("if a; then ZONE=b; fi; g $ZONE", "depends on how the script runs"),
-        ("if a; then\n ZONE=b\nelse\n g $ZONE", "depends on how the script runs"),
+        ("if a; then\n ZONE=b\nelse\n g $ZONE\nfi", "depends on how the script runs"),
         ("[ -n a ] && FLAGS+=' --c'; g $FLAGS", "depends on how the script runs"),
         ("case a in\n b) ZONE=c ;;\nesac; g $ZONE", "depends on how the script runs"),
-        ("for ZONE in a b; do g $ZONE", "depends on how the script runs"),
-        ("FLAGS=(--c --d); g $FLAGS", "depends on how the script runs"),
+        ("for ZONE in a b; do g $ZONE; done", "depends on how the script runs"),
+        ("FLAGS=(--c --d); g $FLAGS", "array needs a shell"),
+        ("g --tags={a,b}", "needs a shell"),
+        ("g *.yaml", "needs a shell"),
+        ("IFS=,; A=a,b; g $A", "depends on .IFS"),
+        ("declare -l ZONE; ZONE=B; g $ZONE", "depends on how the script runs"),
     ],
 )
 def test_what_only_a_shell_could_tell_is_noted_on_the_command_that_uses_it(text, message):
@@ -69,8 +77,8 @@ def test_an_assignment_counts_within_its_block_and_an_argument_is_none():
 
 
 def test_nesting_past_the_limit_is_refused():
-    with pytest.raises(UsageError, match="nests over 100 blocks"):
-        commands_in("if a; then\n" * 101, ENV)
+    with pytest.raises(UsageError, match="nests too deeply"):
+        commands_in("if a; then\n" * 2000 + "b\n" + "fi\n" * 2000, ENV)
 
 
 def test_an_open_quote_is_refused():
@@ -138,4 +146,56 @@ def test_a_value_is_that_of_bash_or_is_refused():
             got = [line for line in lines if line.startswith("got")][:kept]
             assert set(got) <= {f"got {command.words[-1]}"}, text
             compared += bool(got)
+    assert compared > 100
+
+
+WORDS = [
+    *("a", "--k=v", "$A", "$B", "${B}", '"$B"', "$E", '"$E"', "''", "'$A b'", '"x $A\\$ \\d"'),
+    *("\\ ", "\\$A", "\\\n", "-", ",", "=", "/", ".", "a#", "~", "{a,b}", "{a}", "*", "$'a\\tb'"),
+    *("${U:-$B}", '"${U:-x y}"', '${U:-"x y"}', "${E-x}", "${E:-${A}}", "${A:+-$A}", "${U:+x}"),
+    *("${A:?no}", "${U:=u v}", "${A%a}", "$(echo c)", "$((1+1))", '"$A-$B-c"', "\"${U:-'q'}\""),
+]
+BETWEEN = [" ", " ", " ", " \\\n  ", " 2>/dev/null ", " </dev/null ", " <<<$A ", "\t"]
+BEFORE = [
+    *("", "", "true | true | true\n", "IFS=$'\\n\\t'\n", "IFS=:\n", "IFS=, read X <<<1\n"),
+    *("A=$A-$B-c\n", "B=$A\\\nb\n", 'export A=z B="$A"\n', "A=z B=$A\n", "A=~/x\n", "\n\\\n"),
+    *("cat >/dev/null <<E\nit's $A\nE\n", "case x in\n --a) ;;\n *) ;;\nesac\n", "# it's\n"),
+]
+AROUND = [
+    *("{}", "{}", "X=$({})", "if {}; then :; fi", "true && {} | cat", "f() {{\n{}\n}}; f"),
+    *("{} >/dev/null", 'echo "$({})"', "cat <({})", "{} # why", "true | true | true\n{} >&2"),
+]
+
+
+def test_gcloud_gets_the_words_that_bash_would_give_it_or_import_cannot_tell(tmp_path):
+    (gcloud := tmp_path / "gcloud").write_text('#!/bin/sh\nprintf "%s\\0" "$@" > "$0.words"\n')
+    gcloud.chmod(0o755)
+    env = {
+        "A": "a:1",
+        "B": " b  c",
+        "E": "",
+        "HOME": "/home/me",
+        "PATH": f"{tmp_path}:{os.defpath}",
+    }
+    compared = 0
+    for seed in range(300):
+        rng, line = random.Random(seed), "gcloud first"
+        for _ in range(rng.randint(1, 3)):
+            line += rng.choice(BETWEEN) + "".join(rng.choices(WORDS, k=rng.randint(1, 3)))
+        text = rng.choice(BEFORE) + rng.choice(AROUND).format(f"{line} last")
+        # Import takes a backslash and a space between words for a slip of copying.
+        if re.search(r"\s\\ |\\ +\n", text):
+            continue
+        try:
+            (command,) = (one for one in commands_in(text, env) if "gcloud" in one.words)
+        except UsageError:
+            # The grammar does not take a here-string that follows another redirection.
+            if "<<<" not in line:
+                raise
+            continue
+        if command.problem is None:
+            subprocess.run(["bash", "-c", text], env=env, capture_output=True, check=True)
+            words = (tmp_path / "gcloud.words").read_text().split("\0")[:-1]
+            assert command.words[1:] == words, text
+            compared += 1
     assert compared > 100
