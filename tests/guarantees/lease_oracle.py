@@ -132,7 +132,7 @@ class LeaseWorld(Sim):
         if seen.refused_at and not job.taken_down:
             self.require(job.error, "a job passed although its lease was lost")
             self.require((ended or 0) < seen.refused_at + 10, "tests outlived a lost lease")
-        signalled_at = job.world.cancellation.requested_at
+        signalled_at = self.now - job.world.cancellation.elapsed()
         self.require(job.ended_at < signalled_at + 4, "a job outlived a signal by 4 s")
         # After a signal, a store that hangs may use up the time.
         if seen.project and (self.calm or signalled_at > job.ended_at):
