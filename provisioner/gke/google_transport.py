@@ -8,20 +8,20 @@ from __future__ import annotations
 import time
 from concurrent.futures import wait
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import requests
-import urllib3
 from google.auth.credentials import AnonymousCredentials
 from google.auth.transport.requests import AuthorizedSession
 from google.cloud import container_v1
 from google.cloud.container_v1.services.cluster_manager import transports
 from google.protobuf import json_format
 
-from provisioner.clock import Clock, parse_date
+from provisioner.clock import Clock
 from provisioner.errors import ProvisionError
 from provisioner.gke.credentials import Identity
 from provisioner.gke.endpoint import COMPUTE, host_for, is_local
+from provisioner.gke.replies import Replies, checked_listing, error_reply, no_reply
 from provisioner.gke.transport import Call, ErrorReply, Json, NoReply
 from provisioner.threads import start_call
 
@@ -63,18 +63,6 @@ class _RestTransport(transports.ClusterManagerRestTransport):
         return self._session
 
 
-class _Replies:
-    """A response hook of `requests` for one call. It tells the clock, and keeps the last reply."""
-
-    def __init__(self, clock: Clock) -> None:
-        self._clock, self._asked_at = clock, clock.ticks()
-        self.last: requests.Response | None = None
-
-    def __call__(self, response: requests.Response, **options: Any) -> None:
-        self._clock.note_reply(response.headers.get("Date"), self._asked_at)
-        self.last = response
-
-
 class GoogleTransport:
     """The real `Transport`. Any number of threads may share one."""
 
@@ -82,7 +70,7 @@ class GoogleTransport:
         self._identity, self._clock = identity, clock
         self._token = _CurrentToken(identity.credentials)
         # A client's connection pool holds 10 and cannot be enlarged, so each call borrows a client.
-        self._idle_clients: list[Any] = []
+        self._idle_clients: list[container_v1.ClusterManagerClient] = []
         self._session = AuthorizedSession(self._token, refresh_status_codes=())  # type: ignore[no-untyped-call]
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=_CONNECTIONS))
@@ -94,14 +82,14 @@ class GoogleTransport:
 
     def ask_time(self, timeout: float) -> None:
         """Google's front end dates its 404 for the bare host, which costs no quota or role."""
-        replies, url = _Replies(self._clock), f"{self._identity.endpoint}/"
+        replies, url = Replies(self._clock), f"{self._identity.endpoint}/"
         try:
             self._session.get(
                 url, timeout=timeout, allow_redirects=False, hooks={"response": replies}
             )
         except requests.RequestException as error:
             if replies.last is None:
-                raise _no_reply(error) from None
+                raise no_reply(error) from None
 
     def send(self, call: Call, resource: str, body: Json | None, timeout: float) -> Json:
         deadline = time.monotonic() + timeout
@@ -126,14 +114,14 @@ class GoogleTransport:
 
     def _exchange(self, call: Call, resource: str, body: Json | None, timeout: float) -> Json:
         request = _request(call, resource, body) if call in _METHODS else None
-        replies = _Replies(self._clock)
+        replies = Replies(self._clock)
         http = partial(self._http, replies, timeout)
         try:
             if call in _METHODS:
                 return self._call_client(_METHODS[call][0], request, replies, timeout)
             if call in _LISTINGS:
                 url = f"{self._identity.endpoint}/v1/{resource}/{_LISTINGS[call]}"
-                return _checked_listing(http("GET", url, None), _LISTINGS[call])
+                return checked_listing(http("GET", url, None), _LISTINGS[call])
             if call in _PERMISSION_TESTS:
                 host = host_for(_PERMISSION_TESTS[call], self._identity.endpoint)
                 return http("POST", f"{host}/v1/{resource}:testIamPermissions", body)
@@ -141,7 +129,7 @@ class GoogleTransport:
             url = f"{host_for(COMPUTE, self._identity.endpoint)}/compute/v1/{resource}"
             return http(method, url, body)
         except (requests.ConnectionError, requests.Timeout) as error:
-            raise _no_reply(error) from None
+            raise no_reply(error) from None
         except (requests.exceptions.ChunkedEncodingError, requests.exceptions.ContentDecodingError):
             raise NoReply("the reply was cut short") from None
         except Exception as error:
@@ -149,10 +137,10 @@ class GoogleTransport:
             if (response := replies.last) is None:
                 raise NoReply(f"the reply was not the API's JSON: {error}") from None
             if response.status_code >= 400:
-                raise _error_reply(response, self._clock.google_now()) from None
+                raise error_reply(response, self._clock.google_now()) from None
             return _parse_without_details(call, response)
 
-    def _call_client(self, method: str, request: Any, replies: _Replies, timeout: float) -> Json:
+    def _call_client(self, method: str, request: Any, replies: Replies, timeout: float) -> Json:
         try:
             client = self._idle_clients.pop()
         except IndexError:
@@ -160,8 +148,9 @@ class GoogleTransport:
             client = container_v1.ClusterManagerClient(
                 credentials=self._token, transport=_RestTransport, client_options=options
             )
-            client.transport.session.trust_env = self._session.trust_env
-        client.transport.session.hooks["response"] = [replies]
+        session = cast(_RestTransport, client.transport).session
+        session.trust_env = self._session.trust_env
+        session.hooks["response"] = [replies]
         try:
             reply = getattr(client, method)(request=request, retry=None, timeout=timeout)
         finally:
@@ -169,25 +158,12 @@ class GoogleTransport:
         return json_format.MessageToDict(type(reply).pb(reply))
 
     def _http(
-        self, replies: _Replies, timeout: float, method: str, url: str, body: Json | None
+        self, replies: Replies, timeout: float, method: str, url: str, body: Json | None
     ) -> Json:
         hooks = {"response": replies}
         response = self._session.request(method, url, json=body, timeout=timeout, hooks=hooks)  # type: ignore[no-untyped-call]
         response.raise_for_status()
         return {**response.json()}
-
-
-def _checked_listing(reply: Json, kind: str) -> Json:
-    items = reply.get(kind, [])
-    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-        raise ValueError(f"not a list of {kind}")
-    return reply
-
-
-def _no_reply(error: requests.RequestException) -> NoReply:
-    reason = getattr(error.args[0], "reason", None) if error.args else None
-    unconnected = isinstance(reason, urllib3.exceptions.ConnectTimeoutError)
-    return NoReply(str(reason or error), sent=not unconnected)
 
 
 def _request(call: Call, resource: str, body: Json | None) -> Any:
@@ -213,19 +189,3 @@ def _parse_without_details(call: Call, response: requests.Response) -> Json:
 
 def _without_details(fields: Json) -> Json:
     return {key: value for key, value in fields.items() if key != "details"}
-
-
-def _error_reply(response: requests.Response, now: float) -> ErrorReply:
-    try:
-        body: Json | str = {**response.json()}
-    except (TypeError, ValueError):
-        body = response.text
-    retry_after = _seconds(response.headers.get("Retry-After", ""), now)
-    return ErrorReply(response.status_code, body, retry_after)
-
-
-def _seconds(retry_after: str, now: float) -> float | None:
-    if retry_after.replace(".", "", 1).isdecimal():
-        return float(retry_after)
-    date = parse_date(retry_after)
-    return None if date is None else date - now

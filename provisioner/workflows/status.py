@@ -42,10 +42,12 @@ def ask_google(world: World, runs: Sequence[RunRecord], timeout: float) -> Statu
     status = Status(problems=list(dict.fromkeys(problems)))
     for stored in runs:
         status.unconfirmed |= {r.key for r in stored.resources if r.may_exist} - observed.keys()
-        run = absorb(stored, observed, world.runtime.now())
+        run = absorb(stored, observed, world.runtime.clock.google_now())
         lost = any(c.state in ("gone", "deleting", "failed") for c in run.clusters if not c.doom)
         if run.state == "ready" and lost:
-            run = replace(run, state="down" if run.expired(world.runtime.now()) else "failed")
+            run = replace(
+                run, state="down" if run.expired(world.runtime.clock.google_now()) else "failed"
+            )
         status.runs.append(run)
     return status
 
