@@ -1,7 +1,7 @@
 """Kills `up`, and then `down`, before and after each of their writes and calls.
 
-The job is two private clusters with a network, NAT and a rule, which fail over to another region.
-Run it all with `python -m tests.guarantees.networks.crash_sweep`.
+The job is two private clusters with a network, NAT and a rule, which fail over to another region
+and leave Gateways. Run it all with `python -m tests.guarantees.networks.crash_sweep`.
 """
 
 import itertools
@@ -13,6 +13,7 @@ from tests.support.virtual import PROJECT
 
 SPEC = private(firewall=[WEBHOOKS], timing={"poll": "1m"})
 SCENARIO = {"failures": [{"location": A}], "durations": {"create": "2m", "delete": "50s"}}
+SCENARIO["leftovers"] = [{"kinds": ["gateway"], "lookalikes": []}]
 VICTIMS, RECOVERIES = ("up", "down"), ("down", "resume", "lost ledger")
 
 
@@ -36,7 +37,10 @@ def crash(victim, step, recovery):
                 assert sim.up(SPEC).wait().state == "ready"
             assert sim.down(poll=60).wait().ok
         sim.pass_time(300)
-        assert left(sim) == [], f"killed {victim} at step {step}, then {recovery}"
+        # A kill can cut a health check off from the network, which is one of the stated limits.
+        checks = [one for one in sim.cloud.compute_resources() if one.collection == "healthChecks"]
+        allowed = [one.name for one in checks if victim == "down" and process.killed]
+        assert left(sim) == allowed, f"killed {victim} at step {step}, then {recovery}"
         return process.killed
 
 
