@@ -38,12 +38,13 @@ def test_a_plain_profile_gets_two_other_regions(location):
         ZONE | {"private_nodes": True, "master_range": "172.16.0.0/28", "create_subnetwork": True},
     ],
 )
-def test_the_last_location_is_reached_while_the_others_are_being_deleted(keys):
+def test_the_last_location_is_reached_when_the_others_are_out_of_machines(keys):
     spec = uncommented(keys)
     places = spec.up[0].places
     assert {len(one.settings.node_locations) for one in places} == {
         len(keys.get("node_locations", ()))
     }
+    assert not any(one.settings.fixed_ranges for one in places[1:])
     with Sim() as sim:
         for place in places[:-1]:
             sim.cloud.stockout(place.location)
