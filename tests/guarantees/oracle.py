@@ -139,7 +139,7 @@ class Oracle:
         if any((c.context, c.location) == (new.context, new.location) for c in earlier.values()):
             listed_twice = sum(place.location == new.location for place in profile.places) > 1
             reasons = {"transient", "quota_location", "network", *profile.retry_on * listed_twice}
-            again = troubles[new.location] & reasons or self._name_was_freed(new, earlier)
+            again = troubles[new.location] & reasons or self._name_was_taken(new, earlier)
             self.require(again, "no duplicate", f"{new.context} is made twice in {new.location}")
         if new.location not in troubles and profile.hedge_after is None:
             # A location's own error drops only that location if it raced a suspected stockout,
@@ -152,16 +152,13 @@ class Oracle:
                 what = f"{new.profile} left {location} after {sorted(found)}"
                 self.require(found & excuses, "classified", what)
 
-    def _name_was_freed(self, new, earlier):
-        """Whether a create was refused for the name of a cluster of ours, which has since gone."""
-        here = [one for one in earlier.values() if one.location == new.location]
-        refused_at = [one.at for one in here if "Already exists" in one.refusal]
-        names = {one.context for one in here}
-        return any(
-            (cluster.gone_at or 0) > min(refused_at, default=math.inf)
-            for cluster in self.ours(self.cloud.history)
-            if cluster.location == new.location and cluster.name in names
-        )
+    def _name_was_taken(self, new, earlier):
+        """Whether the one earlier try made nothing, since another run of ours had its name."""
+        where = new.context, new.location
+        tries = [token for token, one in earlier.items() if (one.context, one.location) == where]
+        named = [c for c in self.ours(self.cloud.history) if (c.name, c.location) == where]
+        there = {token_of(c) for c in named if (c.gone_at or math.inf) > earlier[tries[0]].at}
+        return len(tries) == 1 and there and tries[0] not in there
 
     def troubles(self, cluster):
         codes = " ".join(error.code for error in cluster.instance_errors.values())
