@@ -56,6 +56,7 @@ def test_a_run_that_is_to_be_kept_on_failure_stays(sim):
     sim.cloud.fail(A, "apiserver_unhealthy")
     killed_while_creating(sim, keep_on_failure=True)
     assert (states(sweep(sim)), sim.where()) == ([], [A])
+    assert sim.ledger().clusters[0].wanted
 
 
 def test_the_latest_up_says_whether_it_is_kept(sim):
@@ -102,3 +103,4 @@ def test_a_run_that_is_handed_over_or_kept_after_the_janitors_read_stays(sim, en
     janitor.step = pause
     assert janitor.wait().ok
     assert (paused[0].wait().state, sim.ledger().state, sim.where()) == (ending, ending, [where])
+    assert sim.ledger().clusters[-1].wanted

@@ -29,6 +29,7 @@ BREAKS = [
     Break(
         "rollback: kept", "policy/outcomes.py", " and not run.keep_on_failure", "", ROLLBACK_TESTS
     ),
+    Break("rollback: kept since", ROLLBACK, " and not stored.keep_on_failure", "", ROLLBACK_TESTS),
     Break(
         "rollback: the hold",
         ROLLBACK,
