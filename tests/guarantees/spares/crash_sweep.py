@@ -41,6 +41,18 @@ def _claim_of_an_unfinished_spare(sim):
     return sim.up(SPEC, "first")
 
 
+def _claim_after_an_interrupted_one(sim):
+    def signal_in_mid_claim(what):
+        if what.startswith("after write spares/"):
+            job.signal()
+            job.runtime.sleep(30)
+
+    job = _claim_of_a_ready_spare(sim)
+    job.step = signal_in_mid_claim
+    job.wait()
+    return sim.up(SPEC, "first")
+
+
 def _drain(sim):
     _fill(sim).wait()
     sim.up(SPEC, "first").wait()
@@ -54,6 +66,7 @@ SCENES = {
     "fill to a lower count": _fill_to_a_lower_count,
     "claim of a ready spare": _claim_of_a_ready_spare,
     "claim of an unfinished spare": _claim_of_an_unfinished_spare,
+    "claim after an interrupted one": _claim_after_an_interrupted_one,
     "drain": _drain,
 }
 
@@ -84,10 +97,22 @@ def _janitor_without_the_store(sim):
     assert sim.janitor_without_the_store().wait().ok
 
 
+def _down_without_the_store(sim):
+    """The job's pointer leads to whatever carries its id. Any other cluster is left to expire."""
+    sim.lose_store()
+    sim.oracle.taken_down.add("first")
+    sim.pass_time(10)
+    sim.down(None, folder="first").wait()
+    left = [one.name for one in sim.cloud.clusters() if one.labels["provision-run"] == "first"]
+    sim.oracle.require(not left, "leak", f"{left} exist after a down without the store")
+    _janitor_without_the_store(sim)
+
+
 RECOVERIES = {
     "down and drain": _down_and_drain,
     "more jobs and fill": _carry_on,
     "the janitor": _janitor,
+    "down with the store lost": _down_without_the_store,
     "the janitor with the store lost": _janitor_without_the_store,
 }
 

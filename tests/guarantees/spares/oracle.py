@@ -84,6 +84,19 @@ class Oracle:
         ended = run[0] in self.taken_down or set(tokens) & self.unaccountable
         self.require(ended or set(tokens) <= living, "in use", f"{run[0]} got a deleted cluster")
 
+    def labelled(self, run_id, tokens, warnings):
+        """A job's clusters carry its id, and no relabel is left to block their delete.
+
+        The stated limit is a relabel that GKE refuses or does not finish, of which the job warns.
+        """
+        for cluster in self._cloud.clusters():
+            warned = any(f"{cluster.name} may keep the spare's labels" in one for one in warnings)
+            if token_of(cluster) in tokens and cluster.status != "STOPPING" and not warned:
+                self.counts["labels checked at a hand-over"] += 1
+                busy = cluster.operation and cluster.operation.type == "UPDATE_CLUSTER"
+                done = cluster.labels["provision-run"] == run_id and not busy
+                self.require(done, "labels", f"{run_id} got {cluster.name} before its relabel")
+
     def deleting(self, process, cluster):
         self.counts["deletes"] += 1
         token, now = token_of(cluster), self._clock.now

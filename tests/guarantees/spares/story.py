@@ -74,6 +74,18 @@ class Story:
                 self.sim.now + self.dice.uniform(0.2, 3), lambda: self.sim.down(run_id)
             )
             process.harmed = True
+        elif process.harmed:
+            self._run_again(process, run_id)
+
+    def _run_again(self, process, run_id):
+        """CI repeats a job that was stopped, with the same id, while most of its TTL is left."""
+        if self.sim.now > process.started_at + 2 * POLL:
+            return
+        if not process.runtime.dead:
+            self.sim.clock.at(self.sim.now + 0.5, partial(self._run_again, process, run_id))
+        elif not process.ready_at:
+            self.sim.up(self.spec, run_id).harmed = False
+            self.happened.add("job run again")
 
     def _extend(self, run_id):
         def promise():
@@ -126,7 +138,7 @@ class Story:
         process.step, process.harmed = step, dice.random() < 0.3
         if process.harmed:
             self.happened.add(harm := dice.choice(sorted(harms)))
-            sim.clock.at(sim.now + dice.uniform(0, dice.choice([1, 4, 60])), harms[harm])
+            sim.clock.at(sim.now + dice.uniform(0, dice.choice([1, 4, 8, 60])), harms[harm])
         return process
 
     def _when_ended(self, process, action):
@@ -185,6 +197,8 @@ class Story:
             "claim lost to another job": "other jobs took them first",
             "claim outlasted its time": "did not take a claim in time",
             "spare left the stock under its orderer": "has left the stock",
+            "relabel given up": "may keep the spare's labels",
+            "fill waited for another process": "Another process is bringing",
             "spare reached max-age": "is past max-age",
             "surplus deleted": "is beyond the stock's count",
             "failed spare replaced": "is deleted and replaced",

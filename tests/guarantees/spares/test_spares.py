@@ -22,6 +22,7 @@ def test_no_seed_breaks_a_promise_although_every_race_occurs():
         *("claim outlasted its time", "a slot's write lost its reply", "spare reached max-age"),
         *("drain", "extend", "kill", "signal", "store outage", "ledger lost", "surplus deleted"),
         *("failed spare replaced", "spare left the stock under its orderer"),
+        *("job run again", "fill waited for another process"),
     }
     assert {what for what in expected if happened[what] < 3} == set()
 

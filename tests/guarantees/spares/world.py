@@ -63,7 +63,10 @@ class SpareWorld(Sim):
             if event.kind == "ready":
                 run = process.session.record
                 tokens = [record.token for record in run.clusters if record.wanted]
+                first_time = not self.oracle.users.keys() & tokens
                 self.oracle.handed_over((run.id, run.started_at), tokens, run.expires_at)
+                if first_time:
+                    self.oracle.labelled(run.id, tokens, process.said("warning"))
 
         process = _as("up", super().up(spec, run_id, **options), run_id)
         process.world = replace(process.world, emit=emit)
@@ -92,6 +95,11 @@ class SpareWorld(Sim):
         own = {token for token, owner in self.oracle.owners.items() if owner[0] == run_id}
         self.oracle.unaccountable |= own
         self.objects.pop(f"runs/{run_id}.json")
+
+    def lose_store(self):
+        self.oracle.unaccountable |= {token_of(cluster) for cluster in self.cloud.clusters()}
+        for name in list(self.objects):
+            self.objects.pop(name)
 
     def delete_from_outside(self, cluster):
         self.oracle.unaccountable.add(token_of(cluster))
