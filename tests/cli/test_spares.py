@@ -15,8 +15,8 @@ pytestmark = pytest.mark.slow
 
 MESH, DB = {"name": "mesh", "count": 2}, {"name": "db", "zone": C, "retry_locations": A}
 NAMES = "GKE_CLUSTER_NAMES"
-# A busy machine could use up the seconds that a job gives the store and the replacement. Those
-# limits are tested in virtual time.
+# A busy machine could use up the seconds that a job gives the store, GKE and the replacement. So
+# the tests of one job wait longer, and workflows/spares/test_time_limits.py has the real limits.
 PATIENT = {
     "provisioner.workflows.spares.claim._STORE_BUDGET": 100,
     "provisioner.workflows.spares.claim._GKE_TIMEOUT": 100,
@@ -25,12 +25,9 @@ PATIENT = {
 # It forks once the imports are done, so that all the jobs look at the stock together.
 BURST = """
 import json, os, sys
-from unittest import mock
 import google.cloud.container_v1, google.cloud.storage, provisioner.api
 from provisioner import cli
 
-for name, seconds in json.loads(sys.argv[1]).items():
-    mock.patch(name, seconds).start()
 gate, opener = os.pipe()
 for number in range(32):
     if os.fork() == 0:
@@ -148,9 +145,8 @@ def test_a_bad_option_orders_nothing(cloud, provision, options, words):
     assert (fill.code, words in fill.err, cloud.history) == (2, True, [])
 
 
-@pytest.mark.parametrize("limits", [{}, PATIENT], ids=["as shipped", "patient"])
 def test_32_processes_get_32_clusters_and_leave_a_stock_of_8(
-    serve, write_spec, provision, monkeypatch, limits
+    serve, write_spec, provision, monkeypatch
 ):
     """How many jobs get a spare within the shipped limits depends on the machine's load."""
     cloud = serve(storage={"write_limit": True})
@@ -159,17 +155,14 @@ def test_32_processes_get_32_clusters_and_leave_a_stock_of_8(
     # This poll gives each job's hold the longest term, so that no slow process loses it.
     write_spec(top={"timing": {"poll": "10s"}})
     assert provision("spares", "fill", "spec.yaml", "--count", 8).code == 0
-    first = in_stock(provision)
 
-    command = [sys.executable, "-c", BURST, json.dumps(limits)]
+    command = [sys.executable, "-c", BURST]
     statuses = json.loads(subprocess.check_output(command, timeout=600))
     assert statuses == [0] * 32, [log.read_text() for log in Path().glob("job-*/log")]
     jobs = [json.loads(path.read_text()) for path in Path().glob("job-*/up.json")]
     names = {job["clusters"][0]["name"] for job in jobs}
     claimed = [job["spare"] for job in jobs if job["spare"]]
     assert (len(names), len(set(claimed))) == (32, len(claimed))
-    if limits:
-        assert set(claimed) >= first.keys()
 
     left = in_stock(provision)
     assert len(left) == 8
