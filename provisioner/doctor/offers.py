@@ -13,6 +13,7 @@ from provisioner.doctor.verdict import Verdict, failed, from_error, passed, unch
 from provisioner.errors import ProvisionError
 from provisioner.gke.client import CallError
 from provisioner.gke.zones import is_ai_zone
+from provisioner.policy.pools import choices_of
 from provisioner.spec import choose_release
 from provisioner.spec.request.body import ZONES_OF_A_REGION
 from provisioner.spec.values.locations import is_wildcard
@@ -48,7 +49,7 @@ def check_version(reads: Reads, site: Site) -> Iterator[Verdict]:
 
 def check_machines(reads: Reads, site: Site) -> Iterator[Verdict]:
     if is_wildcard(site.location):
-        machines = ", ".join(sorted({str(pool.machine) for pool in site.pools}))
+        machines = ", ".join(sorted({pool.choice.machine for pool in site.pools}))
         problem = f"No zone of {site.region} is up and offers {machines}."
         yield failed(problem, "Choose another region, or other machines.")
         return
@@ -60,7 +61,7 @@ def check_machines(reads: Reads, site: Site) -> Iterator[Verdict]:
         yield unchecked("Autopilot chooses the machines.")
         return
     existing = [str(link).rpartition("/")[2] for link in region.get("zones", ())]
-    named = sorted({zone for pool in site.pools for zone in pool.zones})
+    named = sorted({zone for pool in site.pools for zone in pool.choice.zones})
     if unknown := [zone for zone in named if zone not in existing]:
         fix = f"Choose from {', '.join(existing)}."
         yield failed(f"{site.region} has no zone {', '.join(unknown)}.", fix)
@@ -71,14 +72,15 @@ def check_machines(reads: Reads, site: Site) -> Iterator[Verdict]:
         yield failed(f"{', '.join(down)} is down.", "Choose another zone.")
         return
 
-    wanted = {("machineTypes", pool.machine.type, pool.zones): None for pool in site.pools}
-    for pool in site.pools:
-        wanted |= {("acceleratorTypes", card, pool.zones): None for card in pool.cards}
+    choices = choices_of(site.pools)
+    wanted = {("machineTypes", one.machine_type, one.zones): None for one in choices}
+    for one in choices:
+        wanted |= {("acceleratorTypes", card, one.zones): None for card in one.accelerators}
     ordinary = [zone for zone in existing if not is_ai_zone(zone)]
     found = (_check_offer(reads, site, *one, ordinary) for one in wanted)
     faults = list(dict.fromkeys(filter(None, found)))
     down = [zone for zone in ordinary if zone in all_down]
-    if down and not all(pool.zones for pool in site.pools):
+    if down and not all(pool.choice.zones for pool in site.pools):
         problem = f"{', '.join(down)} is down, and which zones GKE will choose cannot be read."
         faults.append(unchecked(problem, "Set `node_locations` to zones that are up."))
     names = ", ".join(dict.fromkeys(name for _, name, _ in wanted))

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from provisioner.doctor.sites import Site
-from provisioner.nested import dig
 from provisioner.policy.pools import Pool
 
 PROJECT_WIDE = (
@@ -47,7 +46,7 @@ def needs_of(site: Site, limits: Mapping[str, float]) -> Needs:
         for metric, amount in _per_node(pool, needs.unseen):
             spot = "PREEMPTIBLE_CPUS" if metric.endswith("CPUS") else f"PREEMPTIBLE_{metric}"
             # Spot draws on the standard quota unless a preemptible one has been granted.
-            drawn_on = spot if pool.machine.spot and limits.get(spot) else metric
+            drawn_on = spot if pool.choice.spot and limits.get(spot) else metric
             needs.amounts[drawn_on] += amount * pool.nodes * count
     if site.network_project == site.project:
         needs.amounts["FIREWALLS"] += (_GKE_FIREWALL_RULES + len(site.settings.firewall)) * count
@@ -75,12 +74,12 @@ def _per_node(pool: Pool, unseen: list[str]) -> Iterator[tuple[str, int]]:
     if pool.config.get("localSsdCount"):
         unseen.append("local SSDs")
     # A reservation has taken its machines' quota already.
-    if dig(pool.config, "reservationAffinity", "consumeReservationType") != "SPECIFIC_RESERVATION":
+    if pool.choice.purchase != "reservation":
         yield from _processors(pool, unseen)
 
 
 def _processors(pool: Pool, unseen: list[str]) -> Iterator[tuple[str, int]]:
-    family, vcpus = pool.machine.type.partition("-")[0].upper(), pool.machine.vcpus
+    family, vcpus = pool.choice.machine_type.partition("-")[0].upper(), pool.choice.vcpus
     cards = pool.cards or _built_in_cards(pool)
     for card, count in cards.items():
         model = re.sub("^nvidia-(tesla-)?", "", card).upper().replace("-", "_")
@@ -98,9 +97,9 @@ def _processors(pool: Pool, unseen: list[str]) -> Iterator[tuple[str, int]]:
 
 
 def _built_in_cards(pool: Pool) -> dict[str, int]:
-    series, _, size = pool.machine.type.rpartition("-")
+    series, _, size = pool.choice.machine_type.rpartition("-")
     if series not in _BUILT_IN_GPUS:
         return {}
     stated = re.fullmatch(r"(\d+)g", size)
-    count = int(stated[1]) if stated else _G2_CARDS_BY_VCPUS.get(pool.machine.vcpus or 0, 1)
+    count = int(stated[1]) if stated else _G2_CARDS_BY_VCPUS.get(pool.choice.vcpus or 0, 1)
     return {_BUILT_IN_GPUS[series]: count}

@@ -9,8 +9,7 @@ from functools import cached_property
 from provisioner.doctor.reads import Reads
 from provisioner.gke.client import CallError
 from provisioner.gke.transport import Json
-from provisioner.policy.demand import demand_of, unnamed_body
-from provisioner.policy.pools import Pool, pools_of
+from provisioner.policy.pools import Pool, hardware_of, pools_of, requested_pools, unnamed_body
 from provisioner.spec import Place, Profile, Settings, expand_places, known_zones, region_of
 from provisioner.spec.values.locations import is_wildcard
 
@@ -50,9 +49,7 @@ def route_of(reads: Reads, profile: Profile, project: str) -> list[Site]:
     """Return a profile's sites in order. A wildcard that no zone suits stays as it is."""
 
     def zones_of(place: Place) -> Sequence[str]:
-        machines = demand_of(place.settings, place.location).machines
-        types = frozenset(machine.type for machine in machines)
-        cards = frozenset(card for machine in machines for card in machine.accelerators)
+        types, cards = hardware_of(requested_pools(place.settings, place.location))
         region = region_of(place.location)
         try:
             return reads.usable_zones(project, region, types, cards)

@@ -76,7 +76,7 @@ def describe(cluster: GkeCluster, now: float) -> ListedCluster:
     pools = [] if autopilot else _present_pools(cluster)
     machines = Counter[str]()
     for pool in pools:
-        machines[str(pool.machine)] += pool.nodes
+        machines[pool.choice.machine] += pool.nodes
 
     # A failed create may have got any number of its nodes, and Autopilot bills by the pod.
     nodes_unknown = autopilot or (
@@ -106,16 +106,16 @@ def _present_pools(cluster: GkeCluster) -> list[Pool]:
     """GKE gives a pool's first size, and the present size only of the cluster as a whole."""
     pools = pools_of(cluster.json, cluster.address.location)
     present = cluster.json.get("currentNodeCount")
-    if present is not None and len({pool.machine for pool in pools}) == 1:
+    if present is not None and len({pool.choice.machine for pool in pools}) == 1:
         return [replace(pools[0], nodes=int(present))]
     return pools
 
 
 def _vcpus(pools: list[Pool]) -> int | None:
     used = [pool for pool in pools if pool.nodes]
-    if any(pool.machine.vcpus is None for pool in used):
+    if any(pool.choice.vcpus is None for pool in used):
         return None
-    return sum((pool.machine.vcpus or 0) * pool.nodes for pool in used)
+    return sum((pool.choice.vcpus or 0) * pool.nodes for pool in used)
 
 
 def _times(hours: float | None, rate: float | None) -> float | None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from provisioner.policy.pools import Machine, Pool
+from provisioner.policy.pools import Pool
+from provisioner.state.choice import Choice
 
 AS_OF, REGION = "August 2026", "us-central1"
 _CLUSTER_FEE = 0.10
@@ -33,17 +34,17 @@ def hourly_price(pools: Sequence[Pool]) -> float | None:
     """Return the price of a Standard cluster and its nodes, or None if any part is unknown."""
     total = _CLUSTER_FEE
     for pool in (pool for pool in pools if pool.nodes):
-        if (price := _machine_price(pool.machine)) is None:
+        if (price := _machine_price(pool.choice)) is None:
             return None
         total += price * pool.nodes
     return total
 
 
-def _machine_price(machine: Machine) -> float | None:
-    name, scale = machine.type, 1.0
+def _machine_price(choice: Choice) -> float | None:
+    name, scale = choice.machine_type, 1.0
     series, _, size = name.rpartition("-")
     if size.isdecimal() and (listed := f"{series}-4") not in _WITH_GPU:
         name, scale = listed, int(size) / 4
-    if name not in _MACHINES or machine.accelerators not in ((), _WITH_GPU.get(name)):
+    if name not in _MACHINES or choice.accelerators not in ((), _WITH_GPU.get(name)):
         return None
-    return scale * (_MACHINES[name].spot if machine.spot else _MACHINES[name].on_demand)
+    return scale * (_MACHINES[name].spot if choice.spot else _MACHINES[name].on_demand)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from provisioner.errors import ErrorClass
 from provisioner.policy.outcomes import as_time
+from provisioner.state.choice import supplies
 from provisioner.state.records import AttemptRecord, ClusterRecord, RunRecord
 
 UNKNOWN_MACHINES = "machines not recorded"
@@ -83,10 +84,11 @@ def _summarise_attempt(run: RunRecord, attempt: AttemptRecord) -> AttemptSummary
         (later.cause, later.group, later.stop) == ("freed", attempt.group, attempt.stop)
         for later in run.attempts[attempt.number :]
     )
+    machines = attempt.machines if attempt.choices is None else supplies(attempt.choices)
     return AttemptSummary(
         attempt.profile,
         attempt.location,
-        attempt.machines or UNKNOWN_MACHINES,
+        machines or UNKNOWN_MACHINES,
         attempt.started_at,
         None if won or freed else _error_class(attempt, clusters),
         max(max(times) - attempt.started_at, 0) if won else None,

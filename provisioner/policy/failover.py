@@ -12,12 +12,12 @@ from functools import partial
 from provisioner.durations import format_duration
 from provisioner.errors import REPEATABLE, Failure
 from provisioner.gke.classification import matches_any, without_names
-from provisioner.policy.demand import Demand, demand_of
 from provisioner.policy.names import token_for, unique_name
 from provisioner.policy.networks import add_parts, doom_redundant_parts
 from provisioner.policy.next_location import tried_early, untried
 from provisioner.policy.obstacles import Obstacles, is_near, refusals
 from provisioner.policy.outcomes import doom, fail
+from provisioner.policy.pools import Pool, choices_of, requested_pools
 from provisioner.spec import Profile, Spec
 from provisioner.state.records import (
     AttemptRecord,
@@ -38,8 +38,8 @@ class Group:
 
     profile: Profile
     contexts: tuple[str, ...]
-    # What each entry of the profile's route asks Compute for.
-    demands: tuple[Demand, ...]
+    # The pools that each entry of the profile's route asks for.
+    pools: tuple[Sequence[Pool], ...]
 
     def attempts(self, run: RunRecord) -> list[AttemptRecord]:
         """A spare that has failed does not count, so the run still has all its own tries."""
@@ -64,11 +64,11 @@ def groups_of(spec: Spec, run: RunRecord) -> tuple[Group, ...]:
     groups = []
     for profile in spec.up:
         route = run.profile(profile.name).route
-        demands = tuple(
-            demand_of(profile.places[one.place].settings, one.location) for one in route
+        pools = tuple(
+            requested_pools(profile.places[one.place].settings, one.location) for one in route
         )
         for contexts in [profile.contexts] if profile.colocate else zip(profile.contexts):
-            groups.append(Group(profile, contexts, demands))
+            groups.append(Group(profile, contexts, pools))
     return tuple(groups)
 
 
@@ -154,7 +154,7 @@ def _settle_attempts(
         run = run.with_attempt(replace(attempt, outcome="failed"))
         # Without racing or reordering this location might never have been tried, so an error of
         # its own must not fail the run.
-        optional = earlier_candidate or tried_early(run, group.profile, attempt, group.demands)
+        optional = earlier_candidate or tried_early(run, group.profile, attempt, group.pools)
         dropped = attempt.cause == "spare" or (optional and _is_the_locations_own(failure))
         if not (racing and (dropped or group.retries(failure) or _repeats(run, group, attempt))):
             message = f"{attempt.profile} failed in {attempt.location}: {failure.message}"
@@ -299,9 +299,7 @@ def _next_attempt(
     empty = {
         a.stop for a in failed if watching and a.failure and a.failure.error_class == "stockout"
     }
-    for stop in sorted(
-        untried(run, group.profile, attempts, group.demands), key=empty.__contains__
-    ):
+    for stop in sorted(untried(run, group.profile, attempts, group.pools), key=empty.__contains__):
         if not candidates:
             return stop, "failover" if attempts or empty else "first"
         return stop, "hedge" if unsuspected else "evidence"
@@ -313,9 +311,9 @@ def _start(
 ) -> RunRecord:
     profile = run.profile(group.profile.name)
     location, number = profile.route[stop].location, len(run.attempts) + 1
-    machines = str(group.demands[stop])
+    choices = choices_of(group.pools[stop])
     attempt = AttemptRecord(
-        number, profile.name, group.contexts, stop, location, cause, now, machines=machines
+        number, profile.name, group.contexts, stop, location, cause, now, choices=choices
     )
     clusters = []
     for context in group.contexts:

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 from provisioner.gke.classification import is_cluster_limit, zones_with_capacity
-from provisioner.policy.demand import Demand
+from provisioner.policy.pools import Pool, choices_of
 from provisioner.spec import Profile, region_of
+from provisioner.state.choice import ANY_RESERVATION, supplies
 from provisioner.state.records import AttemptRecord, RouteEntry, RunRecord
 
 
 def untried(
-    run: RunRecord, profile: Profile, attempts: Sequence[AttemptRecord], demands: Sequence[Demand]
+    run: RunRecord,
+    profile: Profile,
+    attempts: Sequence[AttemptRecord],
+    pools: Sequence[Sequence[Pool]],
 ) -> list[int]:
     """Return the route's indexes that are left, with the one to try next at the front."""
     route = run.profile(profile.name).route
@@ -20,7 +25,7 @@ def untried(
         index
         for index in range(len(route))
         if index not in latest
-        and not any(_rules_out(attempt, index, route, demands) for attempt in latest.values())
+        and not any(_rules_out(attempt, index, route, pools) for attempt in latest.values())
     ]
     overrides = [profile.places[route[index].place].overrides for index in left]
     offered = _zones_with_capacity(run, attempts)
@@ -32,18 +37,18 @@ def untried(
 
 
 def tried_early(
-    run: RunRecord, profile: Profile, attempt: AttemptRecord, demands: Sequence[Demand]
+    run: RunRecord, profile: Profile, attempt: AttemptRecord, pools: Sequence[Sequence[Pool]]
 ) -> bool:
     """Whether the attempt was moved ahead of a location that is still untried."""
     route = run.profile(profile.name).route
     ranks = [index if entry.rank is None else entry.rank for index, entry in enumerate(route)]
     attempts = [other for other in run.attempts if other.group == attempt.group]
-    left = untried(run, profile, attempts, demands)
+    left = untried(run, profile, attempts, pools)
     return any(ranks[index] < ranks[attempt.stop] for index in left)
 
 
 def _rules_out(
-    attempt: AttemptRecord, index: int, route: Sequence[RouteEntry], demands: Sequence[Demand]
+    attempt: AttemptRecord, index: int, route: Sequence[RouteEntry], pools: Sequence[Sequence[Pool]]
 ) -> bool:
     """Whether the quota that the attempt ran into would stop the route's entry `index` too."""
     failure, location = attempt.failure, route[index].location
@@ -53,7 +58,27 @@ def _rules_out(
         return location == attempt.location
     same_region = region_of(location) == region_of(attempt.location)
     shared = same_region or failure.error_class == "quota_project"
-    return shared and demands[index].at_least(demands[attempt.stop])
+    return shared and _needs_no_less(pools[index], pools[attempt.stop])
+
+
+def _needs_no_less(pools: Sequence[Pool], refused: Sequence[Pool]) -> bool:
+    """Whether a quota that was too small for the `refused` pools must be too small for these."""
+    choices, tried = choices_of(pools), choices_of(refused)
+    # Another zone may have a reservation, whose machines take no further quota.
+    if any(choice.reservation == ANY_RESERVATION and choice not in tried for choice in choices):
+        return False
+    return supplies(choices) == supplies(tried) and _amounts(pools) >= _amounts(refused)
+
+
+def _amounts(pools: Sequence[Pool]) -> Counter[str]:
+    """Add up each thing that has a quota, such as nodes of a type or gigabytes of a disk."""
+    total = Counter[str]()
+    for pool in pools:
+        supply = pool.choice.supply
+        per_node = {supply: 1, pool.disk_type: pool.disk_gb, "addresses": int(not pool.private)}
+        per_node |= {f"{card} of {supply}": count for card, count in pool.cards.items()}
+        total.update({what: amount * pool.nodes for what, amount in per_node.items()})
+    return total
 
 
 def _zones_with_capacity(run: RunRecord, attempts: Sequence[AttemptRecord]) -> set[str]:

@@ -2,40 +2,16 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from provisioner.nested import dig
-from provisioner.spec import is_zone
+from provisioner.spec import Settings, cluster_body, is_zone
 from provisioner.spec.request.body import ZONES_OF_A_REGION
+from provisioner.state.choice import ANY_RESERVATION, Choice, Purchase
 
 _DEFAULT_DISK_GB = 100
-# These are the guest's vCPUs, which is also what quota counts.
-_SHARED_CORE = {"e2-micro": 2, "e2-small": 2, "e2-medium": 2, "f1-micro": 1, "g1-small": 1}
-_SIZED = re.compile(
-    r"(?:\w+-)?(?:standard|highmem|highcpu|megamem|ultramem|hypermem|custom)-(\d+)(?:-.+)?"
-)
-
-
-class Machine(NamedTuple):
-    type: str
-    accelerators: tuple[str, ...]
-    spot: bool
-
-    def __str__(self) -> str:
-        return "+".join([self.type, *self.accelerators, *["spot"] * self.spot])
-
-    @property
-    def shared_core(self) -> bool:
-        return self.type in _SHARED_CORE
-
-    @property
-    def vcpus(self) -> int | None:
-        """None where the name does not say, as with a2-highgpu-1g."""
-        sized = _SIZED.fullmatch(self.type)
-        return int(sized[1]) if sized else _SHARED_CORE.get(self.type)
 
 
 @dataclass(frozen=True)
@@ -43,10 +19,8 @@ class Pool:
     """The nodes that a pool starts with, and what each of them has."""
 
     name: str
-    machine: Machine
+    choice: Choice
     nodes: int
-    # Empty where GKE is left to choose among the zones of a region.
-    zones: tuple[str, ...]
     # How many of each accelerator are attached.
     cards: Mapping[str, int]
     # A request leaves it out only for machines that need Hyperdisk.
@@ -71,13 +45,12 @@ def pools_of(
             one["acceleratorType"]: int(one.get("acceleratorCount", 1))
             for one in config.get("accelerators", ())
         }
-        spot = bool(config.get("spot") or config.get("preemptible"))
+        machine_type = config.get("machineType", "default")
         pools.append(
             Pool(
                 pool.get("name", ""),
-                Machine(config.get("machineType", "default"), tuple(cards), spot),
+                Choice(zones, machine_type, tuple(cards), *_purchase(config)),
                 nodes=int(pool.get("initialNodeCount", 0)) * (len(zones) or zone_count),
-                zones=zones,
                 cards=cards,
                 disk_type=config.get("diskType", "hyperdisk-balanced"),
                 disk_gb=int(config.get("diskSizeGb", _DEFAULT_DISK_GB)),
@@ -87,3 +60,37 @@ def pools_of(
             )
         )
     return pools
+
+
+def _purchase(config: Mapping[str, Any]) -> tuple[Purchase, str | None]:
+    """Return how a pool's machines are bought, and the reservation that they may come from."""
+    if config.get("spot") or config.get("preemptible"):
+        return "spot" if config.get("spot") else "preemptible", None
+    if config.get("flexStart"):
+        return "flex_start", None
+    kind = dig(config, "reservationAffinity", "consumeReservationType")
+    if kind in ("SPECIFIC_RESERVATION", "ANY_RESERVATION_THEN_FAIL"):
+        names = dig(config, "reservationAffinity", "values")
+        return "reservation", str(names[0]) if names else ANY_RESERVATION
+    return "on_demand", ANY_RESERVATION if kind == "ANY_RESERVATION" else None
+
+
+def unnamed_body(settings: Settings, location: str) -> dict[str, Any]:
+    """Return a create request's Cluster, without what only a run can fill in."""
+    unnamed: dict[str, Any] = {"name": "", "project": "", "labels": {}, "version": None}
+    return cluster_body(settings, location=location, now=0, expires=0, **unnamed)
+
+
+def requested_pools(settings: Settings, location: str) -> list[Pool]:
+    """Return the pools that a create with these settings asks for. Autopilot asks for none."""
+    return pools_of(unnamed_body(settings, location), location)
+
+
+def choices_of(pools: Sequence[Pool]) -> tuple[Choice, ...]:
+    return tuple(pool.choice for pool in pools)
+
+
+def hardware_of(pools: Sequence[Pool]) -> tuple[frozenset[str], frozenset[str]]:
+    """Return the machine types and the accelerators that a zone must offer to hold these pools."""
+    types = frozenset(pool.choice.machine_type for pool in pools)
+    return types, frozenset(card for pool in pools for card in pool.cards)

@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from provisioner.policy.demand import demand_of
+from provisioner.policy.pools import choices_of, requested_pools
+from provisioner.policy.stockout_notes import bears_on
 from provisioner.spec import Profile, region_of
 from provisioner.state.board import Stockout
 from provisioner.state.records import RouteEntry
@@ -26,15 +27,10 @@ def recent_stockouts(
     """Return the newest note that bears on each entry, for those that have one."""
     found = {}
     for entry in route if board else ():
-        machines = str(demand_of(profile.places[entry.place].settings, entry.location))
-        if notes := [note for note in board if bears_on(note, entry.location, machines)]:
+        choices = choices_of(requested_pools(profile.places[entry.place].settings, entry.location))
+        if notes := [note for note in board if bears_on(note, entry.location, choices)]:
             found[entry] = max(notes, key=lambda note: note.noted_at)
     return found
-
-
-def bears_on(note: Stockout, location: str, machines: str) -> bool:
-    """One empty zone fails a regional create, so a zone's note bears on its region too."""
-    return note.machines == machines and location in (note.location, region_of(note.location))
 
 
 def around_stockouts(

@@ -9,6 +9,7 @@ from typing import Annotated, ClassVar, Literal, Protocol, TypeVar
 from pydantic import Field
 
 from provisioner.errors import Failure
+from provisioner.state.choice import Choice
 from provisioner.state.identity import ClusterIdentity
 from provisioner.state.lease import Lease, LeaseState
 
@@ -266,7 +267,9 @@ class AttemptRecord:
     outcome: Outcome | None = None
     failure: Failure | None = None
     ended_at: float | None = None
-    # What it asked for, such as e2-standard-4+spot. Only `history` reads it; older ledgers lack it.
+    # What each pool asked for. Older ledgers have only `machines`, such as "e2-medium+spot", or
+    # neither.
+    choices: tuple[Choice, ...] | None = None
     machines: str | None = None
 
 

@@ -10,8 +10,7 @@ from provisioner.engine.world import World
 from provisioner.errors import ProvisionError
 from provisioner.gke.client import CallError
 from provisioner.policy import routes
-from provisioner.policy.demand import demand_of
-from provisioner.policy.pools import Machine
+from provisioner.policy.pools import hardware_of, requested_pools
 from provisioner.spec import Place, Profile, Spec, expand_places, known_zones, region_of
 from provisioner.state.board import Stockout
 from provisioner.state.records import ProfileRecord, RouteEntry
@@ -23,8 +22,8 @@ def plan_routes(world: World, spec: Spec, projects: Mapping[str, str]) -> tuple[
     board = recent_notes(world, spec.stockout_memory)
 
     def zones_of(project: str, place: Place) -> Sequence[str]:
-        machines = demand_of(place.settings, place.location).machines
-        return zones_offering(project, region_of(place.location), machines)
+        hardware = hardware_of(requested_pools(place.settings, place.location))
+        return zones_offering(project, region_of(place.location), *hardware)
 
     records = []
     for profile in spec.up:
@@ -40,18 +39,22 @@ def plan_routes(world: World, spec: Spec, projects: Mapping[str, str]) -> tuple[
 
 
 def _zones(
-    world: World, poll: float, project: str, region: str, machines: frozenset[Machine]
+    world: World,
+    poll: float,
+    project: str,
+    region: str,
+    types: frozenset[str],
+    cards: frozenset[str],
 ) -> Sequence[str]:
     gke = world.gke(poll)
-    types = sorted({machine.type for machine in machines} - {"default"})
-    cards = sorted({card for machine in machines for card in machine.accelerators})
     try:
         zones = gke.retry(partial(gke.zones, project, region, types, cards), tries=2)
     except CallError as error:
         zones, why = list(known_zones(region)), str(error).rstrip(".")
         world.say("notice", f"Taking the zones of {region} to be {', '.join(zones)}: {why}.")
     if not zones:
-        world.say("notice", f"No zone of {region} is up and offers {', '.join(types + cards)}.")
+        hardware = ", ".join(sorted(types) + sorted(cards))
+        world.say("notice", f"No zone of {region} is up and offers {hardware}.")
     return zones
 
 

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
 from functools import partial
 
 from provisioner.engine.deadlines import NoAnswerError, call_by
 from provisioner.engine.loop import Loop
 from provisioner.engine.workers import Lane
 from provisioner.engine.world import World
-from provisioner.gke.classification import empty_zones, is_full_reservation
-from provisioner.policy.failover import Group
-from provisioner.policy.routes import bears_on
-from provisioner.spec import is_zone, region_of
+from provisioner.policy.stockout_notes import bears_on, found_empty
 from provisioner.state.board import Stockout, read_board, update_board
 from provisioner.state.ledger import Ledger
 from provisioner.state.records import AttemptRecord, RunRecord
@@ -40,9 +36,8 @@ def recent_notes(world: World, memory: float) -> list[Stockout]:
 class BoardWriter:
     """A part of Up's loop. It notes each stockout, and clears notes that a success disproves."""
 
-    def __init__(self, loop: Loop, ledger: Ledger, groups: Sequence[Group], memory: float) -> None:
+    def __init__(self, loop: Loop, ledger: Ledger, memory: float) -> None:
         self._loop, self._ledger, self._memory = loop, ledger, memory
-        self._demands = {group.profile.name: group.demands for group in groups}
         # What a resumed run knew already has been written.
         self._written = {(a.number, _finding(ledger.run, a)) for a in ledger.run.attempts}
         self._until = 0.0
@@ -51,8 +46,6 @@ class BoardWriter:
         loop, run = self._loop, self._ledger.run
         for attempt in run.attempts if self._memory else ():
             finding = _finding(run, attempt)
-            if finding and is_full_reservation(finding):
-                continue
             if finding and (key := (attempt.number, finding)) not in self._written:
                 self._written.add(key)
                 write = partial(self._write, run, attempt, finding, loop.now())
@@ -67,22 +60,21 @@ class BoardWriter:
         return in_time and loop.workers.any_running(_WRITES)
 
     def _write(self, run: RunRecord, attempt: AttemptRecord, finding: str, now: float) -> None:
-        location, machines = attempt.location, str(self._demands[attempt.profile][attempt.stop])
-        named = sorted(zone for zone in empty_zones(finding) if region_of(zone) == location)
-        zones = [location] if is_zone(location) or not named else named
+        if (choices := attempt.choices) is None:
+            return
+        empty = {} if finding == _WON else found_empty(finding, attempt.location, choices)
         until = now + self._memory
-        new = [Stockout(run.endpoint, zone, machines, run.id, now, until) for zone in zones]
+        new = [Stockout(run.endpoint, *found, run.id, now, until) for found in empty.items()]
 
         def outdated(note: Stockout) -> bool:
             if note.endpoint != run.endpoint:
                 return False
             if finding == _WON:
-                return bears_on(note, location, machines) and note.noted_at <= now
-            return note.machines == machines and note.location in zones
+                return bears_on(note, attempt.location, choices) and note.noted_at <= now
+            return note.machines == empty.get(note.location)
 
         def edit(board: list[Stockout]) -> list[Stockout]:
-            kept = [note for note in board if note.until > now and not outdated(note)]
-            return kept if finding == _WON else kept + new
+            return [note for note in board if note.until > now and not outdated(note)] + new
 
         with contextlib.suppress(StoreError):
             update_board(self._loop.world.store, edit)

@@ -124,7 +124,7 @@ class _Up:
         self._teardown = Teardown(loop, spec, artifacts)
         self._leftovers = Leftovers(loop, "accepted")
         self._deleter = Deleter(loop, self._delete_must_wait)
-        self._board = BoardWriter(loop, started.ledger, self._groups, spec.stockout_memory)
+        self._board = BoardWriter(loop, started.ledger, spec.stockout_memory)
         self._obstacles = ObstacleWatch(loop, started.ledger)
         self._parts: list[Part] = [
             *(self._sender, labels, checks, self._diagnostics, self._leftovers, self._deleter),

@@ -241,3 +241,16 @@ def test_a_zone_is_not_blamed_for_quota_that_the_run_itself_held():
         assert [attempt.cause for attempt in run.attempts] == ["first", "failover", "freed"]
         failed = {at: one.failed for (_, at), one in history(sim).tally.locations.items()}
         assert failed == {"us-central1-a": 1, "us-central1-b": 0}
+
+
+def test_older_ledgers_count_with_the_same_machines_and_a_reservation_counts_apart():
+    with Sim() as sim:
+        old = OLD_LEDGER.with_name("ledger-v2-leftovers.json").read_bytes()
+        sim.objects[f"runs/{json.loads(old)['id']}.json"] = old, 1
+        sim.up(spec(), "new").wait()
+        sim.up(spec(reservation="big"), "reserved").wait()
+        found = figures(sim)
+    assert [(row["machines"], row["attempts"]) for row in found["locations"]] == [
+        ("e2-medium", 2),
+        ("e2-medium+reservation:big", 1),
+    ]

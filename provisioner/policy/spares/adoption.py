@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from provisioner.errors import Failure
 from provisioner.policy.outcomes import take_down
+from provisioner.policy.pools import choices_of
 from provisioner.policy.spares.choice import Offer
 from provisioner.state.records import AttemptRecord, ClusterRecord, RunRecord, SpareUse
 from provisioner.state.spares import Claim, SpareRecord
@@ -51,8 +52,8 @@ def adopt(job: RunRecord, offer: Offer, now: float, check: CheckResult) -> RunRe
     for pick in offer.picks:
         group, number = pick.group, len(job.attempts) + 1
         where = group.profile.name, group.contexts, pick.stop, pick.clusters[0].location
-        machines = str(group.demands[pick.stop])
-        attempt = AttemptRecord(number, *where, "spare", now, machines=machines)
+        choices = choices_of(group.pools[pick.stop])
+        attempt = AttemptRecord(number, *where, "spare", now, choices=choices)
         clusters = tuple(
             replace(
                 passed.get(record.key, record),

@@ -53,7 +53,7 @@ def _fewest_nodes(pool: Pool, zones: int) -> int:
     if not scaling.get("enabled"):
         return pool.nodes
     # The autoscaler may shrink a pool to its minimum, but does not grow an idle one to it.
-    in_all_zones = int(scaling.get("minNodeCount") or 0) * (len(pool.zones) or zones)
+    in_all_zones = int(scaling.get("minNodeCount") or 0) * (len(pool.choice.zones) or zones)
     return min(pool.nodes, int(scaling.get("totalMinNodeCount") or in_all_zones))
 
 
@@ -98,5 +98,5 @@ def _needs_users_driver(pool: Pool, cluster: Mapping[str, Any]) -> bool:
 def _vcpus(pool: Pool) -> int | None:
     # Without simultaneous multithreading, which a sandbox may turn off, a node shows fewer CPUs.
     threads = int(dig(pool.config, "advancedMachineFeatures", "threadsPerCore") or 0)
-    uncertain = threads == 1 or pool.config.get("sandboxConfig") or pool.machine.shared_core
-    return None if uncertain else pool.machine.vcpus
+    uncertain = threads == 1 or pool.config.get("sandboxConfig") or pool.choice.shared_core
+    return None if uncertain else pool.choice.vcpus

@@ -17,7 +17,7 @@ from provisioner.engine.loop import Loop
 from provisioner.engine.world import World
 from provisioner.errors import ProvisionError, UsageError
 from provisioner.policy.deletes import CLEANUP_TIMEOUT, WaitUntil, is_doomed_or_expired, shared_poll
-from provisioner.policy.demand import demand_of
+from provisioner.policy.pools import requested_pools
 from provisioner.policy.spares import match
 from provisioner.resources import kinds
 from provisioner.results import Cleanup, CleanupError, UpError
@@ -184,9 +184,8 @@ def _cost(spec: Spec, stock: StockRecord) -> str:
         return "keeping no spares"
     machines = Counter[str]()
     for profile in spec.up:
-        demand = demand_of(profile.places[0].settings, profile.location.replace("*", "a"))
-        for name in map(str, demand.machines):
-            machines[name] += demand.amounts[name] * profile.count * stock.count
+        for pool in requested_pools(profile.places[0].settings, profile.location):
+            machines[pool.choice.machine] += pool.nodes * profile.count * stock.count
     clusters = stock.count * sum(profile.count for profile in spec.up)
     nodes = ", ".join(f"{count} {name}" for name, count in sorted(machines.items()))
     return (
