@@ -17,13 +17,11 @@ from provisioner.state.ledger import Ledger
 from provisioner.state.pointers import Pointer, current_build
 from provisioner.state.records import RunRecord
 from provisioner.state.store import Release, StoreError
-from provisioner.workflows.down import confirm_deletes
 from provisioner.workflows.start import resumable
 
 # A pointer whose ledger cannot be looked at is removed at this age.
 _POINTER_LIFE = 30 * 86400
 _CHECKED_PER_RUN = 10
-_CONFIRM_TIMEOUT = 10.0
 
 
 def run_to_resume(workspace: Workspace, spec_file: str) -> str | None:
@@ -120,10 +118,6 @@ def _finished(workspace: Workspace, pointer: Pointer) -> bool:
     ledger = Ledger.open(world.store, pointer.run_id) if here else None
     if ledger is None or ledger.run.started_at < pointer.started_at:
         return 0 < pointer.written_at < now - _POINTER_LIFE
-    # `run` and pytest end once their deletes are accepted, so nobody has seen those finish.
-    live = [record for record in ledger.run.resources if not record.gone]
-    if live and ledger.run.endpoint == world.endpoint and all(one.deleting for one in live):
-        confirm_deletes(world, ledger, _CONFIRM_TIMEOUT)
     return ledger.stored.finished(now)
 
 

@@ -47,6 +47,8 @@ def start_sweep(world: World, spec: Spec, own: Ledger) -> Release:
     quiet = replace(world, cancellation=stop, emit=partial(_pass_on, world, stop))
 
     def sweep() -> None:
+        # The run's own first calls go first.
+        world.runtime.sleep(min(own.run.timing.poll, 1))
         try:
             _Sweep(quiet, spec, own).run()
         except Exception as error:
@@ -90,7 +92,8 @@ class _Sweep:
             loop = Loop(world, kinds(world, poll), poll, self._should_delete)
             for ledger in due:
                 loop.add(ledger)
-            leftovers = Leftovers(loop, "gone", self._deadline)
+            # The session may end at any time, so no look waits for other runs' clusters.
+            leftovers = Leftovers(loop, "gone", self._deadline, batch_wait=0)
             deleter = Deleter(loop, leftovers.before_delete)
             delete_and_wait(loop, deleter, "gone", self._deadline, [leftovers], leftovers.waiting)
             if not (cleanup := leftovers.added_to(report(loop, "gone"))).ok:
@@ -138,7 +141,9 @@ class _Sweep:
             return True
         # No label leads to what is left of a run once its clusters have gone.
         expired = bool(self._world.owner) and run.expired(now)
-        return here and all(one.deleting for one in live) and (expired or awaits_sweep(run, now))
+        # `run` and pytest end once their deletes are accepted, so nobody has seen those finish.
+        ended = run.state not in ("creating", "ready") or awaits_sweep(run, now)
+        return here and all(one.deleting for one in live) and (expired or ended)
 
     def _should_delete(self, run: RunRecord, record: ResourceRecord, now: float) -> bool:
         if isinstance(record, ClusterRecord) and not (record.deleting or record.gone):

@@ -104,14 +104,6 @@ def _apply_leftover_choice(world: World, ledger: Ledger, spec: Spec) -> None:
     world.say("warning", f"Run {run.id} {differs}. {then}", run.id)
 
 
-def confirm_deletes(world: World, ledger: Ledger, timeout: float) -> None:
-    """Read once what a run has doomed, and record what has gone. Delete nothing, say nothing."""
-    world, poll = replace(world, emit=lambda event: None), ledger.run.timing.poll
-    loop = Loop(world, kinds(world, poll), poll)
-    loop.add(ledger)
-    delete_and_wait(loop, Deleter(loop, dry_run=True), "now", loop.now() + timeout)
-
-
 def delete_and_wait(
     loop: Loop,
     deleter: Deleter,

@@ -183,7 +183,8 @@ class Leftovers:
                 shown = [one for one in shown if one.state != "reported"]
             self._tell(subject, shown)
             done = not pending and _looked_enough(subject, outcome.look)
-            if done and subject.sweeps and not self._dry_run:
+            # After a signal the log may be cut short, so the next command names them again.
+            if done and subject.sweeps and not (self._dry_run or loop.world.cancellation.requested):
                 loop.observe(subject.record.key, [Swept()])
 
     def _tell(self, subject: Subject, leftovers: Sequence[Leftover]) -> None:

@@ -4,6 +4,8 @@ from tests.guarantees.breaks import Break
 
 PROOFS = "tests/resources/leftovers/test_proofs.py"
 SWEEPS = "tests/resources/leftovers/test_sweep.py"
+CLEAN = "tests/resources/leftovers/test_clean.py"
+SAVED = f"{CLEAN}::test_a_disk_that_was_saved_after_readiness_is_kept"
 
 
 def proof(safeguard, old, new):
@@ -102,4 +104,19 @@ BREAKS = [
         "True",
         "test_report_deletes_nothing_and_gives_the_commands",
     ),
+    Break(
+        "`clean` keeps a disk that may hold data",
+        "resources/leftovers/findings.py",
+        "one.subject.sweeps and not _may_hold_data(one)",
+        "one.subject.sweeps",
+        SAVED,
+    ),
+    Break(
+        "every volume of a disk says Delete",
+        "resources/cluster/identity.py",
+        "disposable -= {",
+        "_ = {",
+        SAVED,
+    ),
+    Break("the latest reclaim policy counts", "state/identity.py", "max(reads", "min(reads", SAVED),
 ]
