@@ -116,6 +116,17 @@ _PLUMBING = (
 _DELETING_SUBNETS = Need(
     "`leftovers: delete`", _NETWORK_ADMIN, _each("compute", "subnetworks", "get delete")
 )
+_READING_CONTENTS = Need(
+    "noting volumes and load balancers",
+    "roles/container.developer",
+    _each("container", "persistentVolumes services ingresses", "list")
+    + _each("container", "namespaces configMaps", "get"),
+)
+# Without these, the default choice names what stays and fails nothing.
+*_CLEANING, _CLEANING_SUBNETS = (
+    need._replace(purpose="deleting leftover disks and load balancers", required=False)
+    for need in (_READING_CONTENTS, *_DELETING_LEFTOVERS, _DELETING_SUBNETS)
+)
 
 
 def needs_by_project(spec: Spec, sites: Iterable[Site]) -> dict[str, list[Need]]:
@@ -135,9 +146,11 @@ def _needs(spec: Spec, site: Site) -> Iterator[tuple[str, Need]]:
         _NAT: settings.nat,
         _RELABELLING: True,
         _EARLY_WARNING: True,
-        _REPORTING_LEFTOVERS: spec.leftovers != "ignore",
+        _REPORTING_LEFTOVERS: spec.leftovers in ("report", "delete"),
         **dict.fromkeys(_DELETING_LEFTOVERS, spec.leftovers == "delete"),
         _DELETING_SUBNETS: spec.leftovers == "delete" and bool(settings.create_subnetwork),
+        **dict.fromkeys(_CLEANING, spec.leftovers == "clean"),
+        _CLEANING_SUBNETS: spec.leftovers == "clean" and bool(settings.create_subnetwork),
     }
     yield from ((site.project, need) for need, applies in wanted.items() if applies)
     if settings.firewall or settings.create_network:

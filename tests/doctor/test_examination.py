@@ -273,6 +273,14 @@ def test_looking_for_leftovers_is_optional_unless_they_are_to_be_deleted(choice,
         assert any("roles/compute.viewer" in text for *_, text in found(sim, wanted, status))
 
 
+def test_the_roles_for_the_default_cleanup_are_named_and_fail_nothing():
+    with Sim(missing_permissions=["compute.disks.delete"]) as sim:
+        assert found(sim, alone()) == []
+        assert any(
+            "roles/compute.storageAdmin" in text for *_, text in found(sim, alone(), "passed")
+        )
+
+
 def test_a_rule_in_a_shared_vpc_needs_its_role_on_the_host():
     with Sim(forbidden_projects=["host"]) as sim:
         ((*_, text),) = found(sim, alone(network="projects/host/global/networks/vpc", **RULE))

@@ -162,7 +162,10 @@ def _quota(failure: Failure) -> str:
         "`provision janitor` deletes expired clusters."
     )
     if _FILLED_BY_LEFTOVERS.search(names):
-        remedy += " Deleted clusters often leave these behind, which `leftovers: delete` prevents."
+        remedy += (
+            " Look for what deleted clusters have left, such as retained disks, which only "
+            "`leftovers: delete` removes."
+        )
     if failure.error_class == "quota_project":
         return f"{remedy} It covers the whole project, so no other location would help."
     other = "location" if is_cluster_limit(failure) else "region"
