@@ -9,6 +9,7 @@ from functools import partial
 from provisioner.errors import UsageError
 from provisioner.state.bucket import Unavailable
 from tests.guarantees.harm import cut_off, sicken
+from tests.guarantees.leftovers import Workloads
 from tests.guarantees.meddler import Meddler
 from tests.guarantees.oracle import TOKEN, token_of
 from tests.guarantees.weather import ZONES, draw_scenario
@@ -49,6 +50,7 @@ class Story:
         self.flakiness = dice.choice([0, 0, 0.03, 0.15])
         outage = sim.now + dice.uniform(0, 900)
         self.outage = outage, outage + dice.choice([0, 0, 0, 30, 400])
+        self.workloads = Workloads(self, seed)
 
     def play(self):
         dice, sim = self.dice, self.sim
@@ -67,7 +69,9 @@ class Story:
         sim.cloud.recover()
         sim.finish_processes()
         sim.oracle.labels_cover_ledgers()
+        cleanup_began = sim.now
         self._clean_up()
+        self.workloads.judge(cleanup_began)
 
     def chance(self, probability):
         return self.dice.random() < probability

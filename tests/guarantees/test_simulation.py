@@ -46,6 +46,7 @@ def test_no_seed_breaks_a_promise_although_every_kind_of_fault_occurs():
         *("down by pointers", "cleanup by pointers alone", "session closed", "session kept"),
         *("swept by an Up", "rolled back by a janitor", "cleanup by the next jobs"),
         *("repeated up ended by a kill", "repeated up ended by a signal"),
+        *("disk deleted", "disk kept", "load balancer deleted", "reclaim policy changed"),
         *("cut off from the bucket", "signal with a hanging store", "clock ahead", "clock behind"),
     }
     assert {what for what in expected if happened[what] < 3} == set()
