@@ -6,7 +6,7 @@ import sys
 
 NAMES = (
     *("stockouts", "startup", "plugin", "signals", "stalls", "wait"),
-    *("janitor", "crowded_bucket", "networks", "leftovers", "spares", "fleet", "scale"),
+    *("janitor", "crowded_bucket", "networks", "leftovers", "job_end", "spares", "fleet", "scale"),
 )
 
 
