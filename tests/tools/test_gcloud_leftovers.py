@@ -19,6 +19,7 @@ KINDS = ["regional_disk", "snapshot", "legacy_l4", "ingress", "route"]
 def test_the_commands_remove_every_leftover_in_the_order_given(tmp_path):
     spec = {
         "project": "demo",
+        "leftovers": "report",
         "timing": {"poll": 0.2},
         "up": [{"name": "app", "location": "us-east1-b"}],
     }
