@@ -102,7 +102,7 @@ def prune_later(workspace: Workspace, poll: float, but: str) -> None:
 
     def prune() -> None:
         # The run's own first calls go first.
-        runtime.sleep(min(poll, 1))
+        runtime.sleep(min(poll, 2))
         for pointer in runtime.random.sample(others, min(len(others), _CHECKED_PER_RUN)):
             with contextlib.suppress(ProvisionError, OSError):
                 if _finished(workspace, pointer):

@@ -48,7 +48,7 @@ def start_sweep(world: World, spec: Spec, own: Ledger) -> Release:
 
     def sweep() -> None:
         # The run's own first calls go first.
-        world.runtime.sleep(min(own.run.timing.poll, 1))
+        world.runtime.sleep(min(own.run.timing.poll, 2))
         try:
             _Sweep(quiet, spec, own).run()
         except Exception as error:
