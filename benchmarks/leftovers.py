@@ -13,7 +13,12 @@ from provisioner.emulator import Emulator
 PROJECT, ZONE = "ci-project", "us-central1-a"
 SMALL, LARGE = 1_000, 10_000
 DISKS_PER_RULE = 10
-SPEC = f"{{project: {PROJECT}, timing: {{poll: 0.2s}}, up: [{{name: app, location: {ZONE}}}]}}"
+SPEC = f"""
+project: {PROJECT}
+leftovers: report
+timing: {{poll: 0.2s}}
+up: [{{name: app, location: {ZONE}}}]
+"""
 
 
 def add_strangers(emulator: Emulator, disks: int) -> None:

@@ -120,6 +120,24 @@ def test_a_job_waits_only_where_its_leftovers_would_be_lost(kinds, state_ends, w
         assert left(sim) == []
 
 
+def test_an_ingress_counts_as_a_load_balancer():
+    def with_an_ingress(server, authority):
+        kube = connect(server, authority)
+
+        def transport(target, timeout):
+            listed = 200, b'{"items": [{"metadata": {"name": "site"}}]}'
+            return listed if "/ingresses" in target else kube.transport(target, timeout)
+
+        return replace(kube, transport=transport)
+
+    with Sim() as sim:
+        job = run_job(sim, spec())
+        connect = job.world.connect_kube
+        job.world = replace(job.world, state_ends_with_job=True, connect_kube=with_an_ingress)
+        job.wait()
+        assert sim.cloud.clusters() == []
+
+
 def test_a_job_that_has_removed_its_own_load_balancer_does_not_wait():
     with leaving("legacy_l4") as sim:
         job = run_job(sim, spec(), readiness=True)
