@@ -54,7 +54,8 @@ def narrate(before: RunRecord, after: RunRecord, now: float) -> Iterator[Event]:
             yield about("attempt_suspected", attempt, text)
         if attempt.number not in outcomes:
             count = len(after.profile(attempt.profile).route)
-            text = f"trying {attempt.location} ({attempt.stop + 1} of {count}){_WHY[attempt.cause]}"
+            position = f"{attempt.route_index + 1} of {count}"
+            text = f"trying {attempt.location} ({position}){_WHY[attempt.cause]}"
             yield about("attempt_started", attempt, text)
         if attempt.outcome != outcomes.get(attempt.number):
             took = format_duration(now - attempt.started_at)

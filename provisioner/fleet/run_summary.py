@@ -55,12 +55,14 @@ def summarise(run: RunRecord, now: float, project: str | None = None) -> RunSumm
     all_won = bool(won) and all(attempt.group in won for attempt in run.attempts)
     ready = run.state == "ready" or (run.state == "down" and all_won)
     saved = ready and any(
-        summary.error_class and attempt.number < winner.number and attempt.stop != winner.stop
+        summary.error_class
+        and attempt.number < winner.number
+        and attempt.route_index != winner.route_index
         for attempt, summary in attempts.items()
         if (winner := won.get(attempt.group))
     )
     routes = {
-        profile.name: tuple(e.location for e in sorted(profile.route, key=lambda e: e.place))
+        profile.name: tuple(e.location for e in sorted(profile.route, key=lambda e: e.spec_index))
         for profile in profiles.values()
     }
     return RunSummary(
@@ -81,7 +83,8 @@ def _summarise_attempt(run: RunRecord, attempt: AttemptRecord) -> AttemptSummary
     # An attempt that was made again once the run's own clusters had freed its quota or range
     # says nothing about the location.
     freed = any(
-        (later.cause, later.group, later.stop) == ("freed", attempt.group, attempt.stop)
+        (later.cause, later.group, later.route_index)
+        == ("freed", attempt.group, attempt.route_index)
         for later in run.attempts[attempt.number :]
     )
     machines = attempt.machines if attempt.choices is None else supplies(attempt.choices)

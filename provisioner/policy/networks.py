@@ -36,7 +36,9 @@ def add_parts(
 ) -> RunRecord:
     """Record what a new attempt's clusters need. `new_token` takes a text that is unique in it."""
     profile = next(one for one in profiles if one.name == attempt.profile)
-    settings = profile.places[run.profile(profile.name).route[attempt.stop].place].settings
+    settings = profile.places[
+        run.profile(profile.name).route[attempt.route_index].spec_index
+    ].settings
     if not (settings.create_network or settings.firewall):
         return run
     planner = _Planner(run, attempt, settings, profiles, new_token)
@@ -83,7 +85,7 @@ def _in_own_network(
     """Yield the settings of each entry of a route that would put clusters in the network."""
     for profile in profiles:
         if (record := run.profile(profile.name)).project == project:
-            entries = (profile.places[entry.place].settings for entry in record.route)
+            entries = (profile.places[entry.spec_index].settings for entry in record.route)
             yield from ((profile, settings) for settings in entries if settings.create_network)
 
 

@@ -6,59 +6,52 @@ from collections import Counter
 from collections.abc import Sequence
 
 from provisioner.gke.classification import is_cluster_limit, zones_with_capacity
+from provisioner.policy.groups import Group
 from provisioner.policy.pools import Pool, choices_of
-from provisioner.spec import Profile, region_of
+from provisioner.spec import region_of
 from provisioner.state.choice import ANY_RESERVATION, supplies
-from provisioner.state.records import AttemptRecord, RouteEntry, RunRecord
+from provisioner.state.records import AttemptRecord, RunRecord
 
 
-def untried(
-    run: RunRecord,
-    profile: Profile,
-    attempts: Sequence[AttemptRecord],
-    pools: Sequence[Sequence[Pool]],
-) -> list[int]:
+def untried(run: RunRecord, group: Group, attempts: Sequence[AttemptRecord]) -> list[int]:
     """Return the route's indexes that are left, with the one to try next at the front."""
-    route = run.profile(profile.name).route
-    latest = {attempt.stop: attempt for attempt in attempts}
+    route = run.profile(group.profile.name).route
+    latest = {attempt.route_index: attempt for attempt in attempts}
     left = [
         index
-        for index in range(len(route))
+        for index, entry in enumerate(route)
         if index not in latest
-        and not any(_rules_out(attempt, index, route, pools) for attempt in latest.values())
+        and not any(_rules_out(group, one, index, entry.location) for one in latest.values())
     ]
-    overrides = [profile.places[route[index].place].overrides for index in left]
+    overrides = [group.profile.places[route[index].spec_index].overrides for index in left]
     offered = _zones_with_capacity(run, attempts)
-    # A zone that Compute says has machines goes first, but on-demand never passes spot.
+    # A zone that Compute says has machines goes first, but on-demand never moves ahead of Spot.
     for index, own in zip(left, overrides, strict=True):
         if route[index].location in offered and own == overrides[0]:
             return [index, *(other for other in left if other != index)]
     return left
 
 
-def tried_early(
-    run: RunRecord, profile: Profile, attempt: AttemptRecord, pools: Sequence[Sequence[Pool]]
-) -> bool:
+def tried_early(run: RunRecord, group: Group, attempt: AttemptRecord) -> bool:
     """Whether the attempt was moved ahead of a location that is still untried."""
-    route = run.profile(profile.name).route
-    ranks = [index if entry.rank is None else entry.rank for index, entry in enumerate(route)]
-    attempts = [other for other in run.attempts if other.group == attempt.group]
-    left = untried(run, profile, attempts, pools)
-    return any(ranks[index] < ranks[attempt.stop] for index in left)
+    before_board = [
+        index if entry.index_before_board is None else entry.index_before_board
+        for index, entry in enumerate(run.profile(group.profile.name).route)
+    ]
+    left = untried(run, group, [other for other in run.attempts if other.group == attempt.group])
+    return any(before_board[index] < before_board[attempt.route_index] for index in left)
 
 
-def _rules_out(
-    attempt: AttemptRecord, index: int, route: Sequence[RouteEntry], pools: Sequence[Sequence[Pool]]
-) -> bool:
-    """Whether the quota that the attempt ran into would stop the route's entry `index` too."""
-    failure, location = attempt.failure, route[index].location
+def _rules_out(group: Group, attempt: AttemptRecord, route_index: int, location: str) -> bool:
+    """Whether the quota that the attempt ran into would stop this entry of the route too."""
+    failure = attempt.failure
     if failure is None or failure.error_class not in ("quota_location", "quota_project"):
         return False
     if is_cluster_limit(failure):
         return location == attempt.location
     same_region = region_of(location) == region_of(attempt.location)
     shared = same_region or failure.error_class == "quota_project"
-    return shared and _needs_no_less(pools[index], pools[attempt.stop])
+    return shared and _needs_no_less(group.pools[route_index], group.pools[attempt.route_index])
 
 
 def _needs_no_less(pools: Sequence[Pool], refused: Sequence[Pool]) -> bool:

@@ -27,7 +27,9 @@ def recent_stockouts(
     """Return the newest note that bears on each entry, for those that have one."""
     found = {}
     for entry in route if board else ():
-        choices = choices_of(requested_pools(profile.places[entry.place].settings, entry.location))
+        choices = choices_of(
+            requested_pools(profile.places[entry.spec_index].settings, entry.location)
+        )
         if notes := [note for note in board if bears_on(note, entry.location, choices)]:
             found[entry] = max(notes, key=lambda note: note.noted_at)
     return found
@@ -36,18 +38,18 @@ def recent_stockouts(
 def around_stockouts(
     profile: Profile, route: Route, notes: Mapping[RouteEntry, Stockout], draws: Draws
 ) -> Route:
-    """Move the noted entries to the back, and give each entry the rank that it had before."""
-    ranked = [replace(entry, rank=rank) for rank, entry in enumerate(route)]
-    original = dict(zip(ranked, route, strict=True))
+    """Move the noted entries to the back, and record the index that each entry had before."""
+    before = [replace(entry, index_before_board=index) for index, entry in enumerate(route)]
+    original = dict(zip(before, route, strict=True))
     noted_at = {new: notes[old].noted_at if old in notes else 0 for new, old in original.items()}
-    ordered = _sorted_among(ranked, lambda entry: _overrides(profile, entry), noted_at.__getitem__)
-    if ordered == ranked:
+    ordered = _sorted_among(before, lambda entry: _overrides(profile, entry), noted_at.__getitem__)
+    if ordered == before:
         return route
-    if ordered[0] == ranked[0]:
+    if ordered[0] == before[0]:
         return ordered
 
-    # Every job of a fleet would now go to the same second choice, and use up its limit of clusters.
-    # So the zones of each region take their turns at random. The order of the regions stays.
+    # Every job of a fleet would now go to the same second location, and reach its cluster limit.
+    # So the zones within each region are shuffled. The order of the regions stays.
     def peers(entry: RouteEntry) -> object:
         alike = _overrides(profile, entry), region_of(entry.location)
         return entry if noted_at[entry] else alike
@@ -56,8 +58,8 @@ def around_stockouts(
 
 
 def _overrides(profile: Profile, entry: RouteEntry) -> str:
-    """Only entries with equal overrides change places, so that on-demand never passes spot."""
-    return profile.places[entry.place].overrides
+    """Only entries with equal overrides change places, so on-demand never moves ahead of Spot."""
+    return profile.places[entry.spec_index].overrides
 
 
 def _sorted_among(

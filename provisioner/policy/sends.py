@@ -93,9 +93,13 @@ def send_at(run: RunRecord, record: ResourceRecord, sending: SendState) -> float
 
 
 def _repeats_after_collisions(run: RunRecord) -> dict[int, AttemptRecord]:
-    places = {(a.group, a.stop) for a in run.attempts if a.failure and collided(a.failure)}
+    collisions = {
+        (a.group, a.route_index) for a in run.attempts if a.failure and collided(a.failure)
+    }
     return {
-        a.number: a for a in run.attempts if a.cause == "repeat" and (a.group, a.stop) in places
+        a.number: a
+        for a in run.attempts
+        if a.cause == "repeat" and (a.group, a.route_index) in collisions
     }
 
 

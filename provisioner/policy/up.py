@@ -9,7 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from provisioner.policy.dependencies import uses_are_running
-from provisioner.policy.failover import Group, fail_over
+from provisioner.policy.failover import fail_over
+from provisioner.policy.groups import Group
 from provisioner.policy.obstacles import Obstacles
 from provisioner.policy.outcomes import INTERRUPTED, Ending, NewExpiry, move_expiry, roll_back
 from provisioner.policy.sends import SendState, record_sends

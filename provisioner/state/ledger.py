@@ -27,7 +27,7 @@ class UnusableLedger(StoreError):
 
 
 def to_document(run: RunRecord) -> dict[str, Any]:
-    document = {"version": VERSION, **_ADAPTER.dump_python(run)}
+    document = {"version": VERSION, **_ADAPTER.dump_python(run, by_alias=True)}
     for fields, cluster in zip(document["clusters"], run.clusters, strict=True):
         fields["state"] = cluster.state  # For people and jq. It is never read back.
     return document

@@ -235,11 +235,11 @@ class ClusterRecord(ResourceRecord):
 class RouteEntry:
     """A location in the order that a profile tries them."""
 
-    # The index of the entry of the spec's list that it came from.
-    place: int
+    # The index in `Profile.places` of the entry that it came from. Each alias is the stored key.
+    spec_index: Annotated[int, Field(alias="place")]
     location: str
-    # Its position before the stockout board changed the order, if that happened.
-    rank: int | None = None
+    # Its index in the route before the stockout board changed the order, if that happened.
+    index_before_board: Annotated[int | None, Field(alias="rank")] = None
 
 
 @dataclass(frozen=True)
@@ -258,8 +258,7 @@ class AttemptRecord:
     profile: str
     # The clusters that move together: all of the profile's, or one with `colocate: false`.
     group: tuple[str, ...]
-    # The index of its location in the profile's route.
-    stop: int
+    route_index: Annotated[int, Field(alias="stop")]
     location: str
     cause: Cause
     started_at: float

@@ -79,7 +79,7 @@ class Claim:
 
 @dataclass(frozen=True)
 class SpareRecord:
-    """A run that was begun for no job yet. In its routes, `place` indexes the stock's places."""
+    """A run that was begun for no job yet. Each `spec_index` in it indexes the stock's places."""
 
     run: _Ledger
     # Once set, the record stays only until the claimant's ledger has the clusters.
@@ -193,11 +193,11 @@ def _fits(run: RunRecord, stock: StockRecord) -> bool:
     if len(run.profiles) != len(stock.profiles):
         return False
     pairs = zip(run.profiles, stock.profiles, strict=True)
-    stops = {(own.name, n) for own in run.profiles for n in range(len(own.route))}
+    entries = {(own.name, n) for own in run.profiles for n in range(len(own.route))}
     attempts = {(one.profile, number) for number, one in enumerate(run.attempts, 1)}
     return (
-        all(0 <= entry.place < len(its.places) for own, its in pairs for entry in own.route)
-        and all((attempt.profile, attempt.stop) in stops for attempt in run.attempts)
+        all(0 <= entry.spec_index < len(its.places) for own, its in pairs for entry in own.route)
+        and all((attempt.profile, attempt.route_index) in entries for attempt in run.attempts)
         and all((record.profile, record.attempt) in attempts for record in run.clusters)
     )
 

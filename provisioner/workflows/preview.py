@@ -36,7 +36,7 @@ def requests(
     for profile in spec.up:
         for attempt in (one for one in run.attempts if one.profile == profile.name):
             where = {"profile": profile.name, "location": attempt.location}
-            head = {**where, "fallback": attempt.stop > 0, "method": "POST"}
+            head = {**where, "fallback": attempt.route_index > 0, "method": "POST"}
             for part in (one for one in run.networks if one.attempt == attempt.number):
                 url = f"{host_for(COMPUTE, endpoint)}/compute/v1/{collection_of(part)}"
                 body = request_body(

@@ -70,11 +70,8 @@ def _ordered(
         return route
     ordered = routes.around_stockouts(profile, route, notes, draws())
     for position, entry in enumerate(ordered):
-        if (
-            entry.rank is not None
-            and entry.rank < position
-            and (note := notes.get(route[entry.rank]))
-        ):
+        before = entry.index_before_board
+        if before is not None and before < position and (note := notes.get(route[before])):
             ago = format_duration(world.runtime.now() - note.noted_at)
             why = f"it was out of {note.machines} {ago} ago (stockout board)"
             world.say("notice", f"{profile.name}: {entry.location} moves to the back: {why}")

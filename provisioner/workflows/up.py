@@ -16,7 +16,7 @@ from provisioner.engine.world import World
 from provisioner.errors import Failure
 from provisioner.policy import up as policy
 from provisioner.policy.deletes import CLEANUP_TIMEOUT, WaitUntil
-from provisioner.policy.failover import groups_of, winners
+from provisioner.policy.groups import groups_of, winners
 from provisioner.policy.outcomes import Ending, as_time, expiry_after, move_expiry
 from provisioner.resources import kinds
 from provisioner.resources.cluster.claim_labels import ClaimLabels

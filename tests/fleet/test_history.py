@@ -148,7 +148,7 @@ def test_chance_and_faults_that_would_happen_anywhere_argue_for_nothing(
 
 def test_advice_that_the_latest_run_follows_is_not_given_again():
     (profile,) = model(True).profiles
-    route = tuple(replace(entry, place=-entry.place) for entry in profile.route)
+    route = tuple(replace(entry, spec_index=-entry.spec_index) for entry in profile.route)
     with Sim() as sim:
         for _ in range(9):
             plant(sim, model(True), days_ago=1)

@@ -51,8 +51,8 @@ def adopt(job: RunRecord, offer: Offer, now: float, check: CheckResult) -> RunRe
         return take_for_deletion(job, spare)
     for pick in offer.picks:
         group, number = pick.group, len(job.attempts) + 1
-        where = group.profile.name, group.contexts, pick.stop, pick.clusters[0].location
-        choices = choices_of(group.pools[pick.stop])
+        where = group.profile.name, group.contexts, pick.route_index, pick.clusters[0].location
+        choices = choices_of(group.pools[pick.route_index])
         attempt = AttemptRecord(number, *where, "spare", now, choices=choices)
         clusters = tuple(
             replace(

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from provisioner.policy.failover import Group
+from provisioner.policy.groups import Group
 from provisioner.policy.outcomes import as_time
 from provisioner.policy.ownership import Found, owner_of
 from provisioner.policy.sends import needs_send
@@ -32,8 +32,8 @@ class Pick:
     """A spare's clusters for one of the job's groups, in the order of the group's contexts."""
 
     group: Group
-    # The index of their location in the job's route.
-    stop: int
+    # This indexes the job's route, and not the spare's.
+    route_index: int
     clusters: tuple[ClusterRecord, ...]
     running: bool
 
@@ -102,7 +102,7 @@ def offer_for(
             return pick
         if not pick.running and now >= spare.run.started_at + UNFINISHED_LIMIT:
             return "unfinished after 10m"
-        if not pick.running and pick.stop != 0:
+        if not pick.running and pick.route_index != 0:
             return "unfinished, and not where this run tries first"
         picks.append(pick)
     return Offer(stock, spare, tuple(picks))
@@ -136,32 +136,34 @@ def _pick(
     theirs, places = run.profiles[index], stock.profiles[index].places
     # The spare's clusters may have other names, so they are paired with the job's by number.
     wanted = [theirs.name + context.removeprefix(group.profile.name) for context in group.contexts]
-    by_stop: defaultdict[int, dict[str, ClusterRecord]] = defaultdict(dict)
+    by_location: defaultdict[int, dict[str, ClusterRecord]] = defaultdict(dict)
     for record in run.clusters:
         if record.wanted and record.profile == theirs.name and record.context in wanted:
-            by_stop[run.attempts[record.attempt - 1].stop][record.context] = record
-    picks, why = [], "in several locations" if by_stop else "unordered"
-    for their_stop, records in by_stop.items():
+            by_location[run.attempts[record.attempt - 1].route_index][record.context] = record
+    picks, why = [], "in several locations" if by_location else "unordered"
+    for their_index, records in by_location.items():
         if len(records) < len(wanted):
             continue
-        entry = theirs.route[their_stop]
-        stop = _stop_for(job, group, entry.location, places[entry.place].settings, stock.id)
+        entry = theirs.route[their_index]
+        route_index = _route_index_of(
+            job, group, entry.location, places[entry.spec_index].settings, stock.id
+        )
         conditions = {condition(run, record, shown) for record in records.values()}
-        if stop is None:
+        if route_index is None:
             why = f"in {entry.location}, which this spec does not ask for with those settings"
         elif unusable := conditions - {"running", "creating"}:
             why = min(unusable)
         else:
             clusters = tuple(records[context] for context in wanted)
-            picks.append(Pick(group, stop, clusters, conditions == {"running"}))
-    return min(picks, key=lambda pick: (not pick.running, pick.stop)) if picks else why
+            picks.append(Pick(group, route_index, clusters, conditions == {"running"}))
+    return min(picks, key=lambda pick: (not pick.running, pick.route_index)) if picks else why
 
 
-def _stop_for(
+def _route_index_of(
     job: RunRecord, group: Group, location: str, settings: Mapping[str, str], stock: str
 ) -> int | None:
-    for stop, entry in enumerate(job.profile(group.profile.name).route):
-        own = group.profile.places[entry.place].settings
+    for route_index, entry in enumerate(job.profile(group.profile.name).route):
+        own = group.profile.places[entry.spec_index].settings
         if entry.location == location and digests(own, stock) == settings:
-            return stop
+            return route_index
     return None

@@ -19,8 +19,8 @@ from provisioner.state.records import ClusterRecord, RunRecord
 
 
 def settings_of(profile: Profile, run: RunRecord, record: ClusterRecord) -> Settings:
-    entry = run.profile(record.profile).route[run.attempts[record.attempt - 1].stop]
-    return profile.places[entry.place].settings
+    entry = run.profile(record.profile).route[run.attempts[record.attempt - 1].route_index]
+    return profile.places[entry.spec_index].settings
 
 
 def request_body(

@@ -11,7 +11,7 @@ from provisioner.durations import format_duration
 from provisioner.engine.deadlines import wait_for
 from provisioner.engine.world import World
 from provisioner.errors import REPEATABLE, Failure
-from provisioner.policy.failover import groups_of
+from provisioner.policy.groups import groups_of
 from provisioner.policy.outcomes import INTERRUPTED
 from provisioner.policy.spares import adoption, choice, match, slots
 from provisioner.policy.spares.choice import Offer, Shown

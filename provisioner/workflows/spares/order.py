@@ -136,7 +136,9 @@ class _Order:
     def run(self) -> None:
         orderer, world, run = self._orderer, self._world, self._spare.run
         routes = zip(run.profiles, self._known, strict=True)
-        if any(entry.place not in known for profile, known in routes for entry in profile.route):
+        if any(
+            entry.spec_index not in known for profile, known in routes for entry in profile.route
+        ):
             return
         checks = orderer.options.readiness and all(one.readiness for one in self._spec.up)
         ledger = SpareStore(
@@ -177,7 +179,7 @@ class _Order:
             self._fail(Failure(error.error_class, str(error)), discard=True)
             raise
         profiles = tuple(
-            replace(profile, route=tuple(one for one in profile.route if one.place in known))
+            replace(profile, route=tuple(one for one in profile.route if one.spec_index in known))
             for profile, known in zip(planned, self._known, strict=True)
         )
 

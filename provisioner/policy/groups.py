@@ -1,0 +1,65 @@
+"""The groups of a run: the clusters that move from one location to the next together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from provisioner.errors import Failure
+from provisioner.gke.classification import matches_any, without_names
+from provisioner.policy.pools import Pool, requested_pools
+from provisioner.spec import Profile, Spec
+from provisioner.state.records import AttemptRecord, ClusterRecord, RunRecord
+
+
+@dataclass(frozen=True)
+class Group:
+    """Clusters that move together, and the rules that they move by."""
+
+    profile: Profile
+    contexts: tuple[str, ...]
+    # The pools that each entry of the profile's route asks for.
+    pools: tuple[Sequence[Pool], ...]
+
+    def attempts(self, run: RunRecord) -> list[AttemptRecord]:
+        """Return the group's attempts, without failed spares: those use up no location."""
+        return [a for a in run.attempts if a.group == self.contexts and not is_failed_spare(a)]
+
+    def retries(self, failure: Failure) -> bool:
+        """Whether the profile moves to its next location after this failure."""
+        if failure.final:
+            return False
+        listed = failure.error_class in (*self.profile.retry_on, "custom")
+        # A stockout keeps its class even where a pattern matches it.
+        words = without_names(failure.message, self.contexts)
+        return listed or (
+            failure.error_class == "stockout" and matches_any(self.profile.retry_patterns, words)
+        )
+
+
+def is_failed_spare(attempt: AttemptRecord) -> bool:
+    return attempt.cause == "spare" and attempt.outcome not in (None, "won")
+
+
+def groups_of(spec: Spec, run: RunRecord) -> tuple[Group, ...]:
+    groups = []
+    for profile in spec.up:
+        route = run.profile(profile.name).route
+        pools = tuple(
+            requested_pools(profile.places[one.spec_index].settings, one.location) for one in route
+        )
+        for contexts in [profile.contexts] if profile.colocate else zip(profile.contexts):
+            groups.append(Group(profile, contexts, pools))
+    return tuple(groups)
+
+
+def winners(run: RunRecord, groups: Sequence[Group]) -> list[ClusterRecord]:
+    """Return the clusters to hand over, in the spec's order, once every group has its own."""
+    won = {attempt.group: attempt for attempt in run.attempts if attempt.outcome == "won"}
+    clusters: list[ClusterRecord] = []
+    for group in groups:
+        if not run.profile(group.profile.name).down:
+            if group.contexts not in won:
+                return []
+            clusters += run.clusters_of(won[group.contexts])
+    return clusters
