@@ -43,13 +43,10 @@ def status(
     from provisioner.ci.documents import cluster_document, run_document
     from provisioner.ci.notes import lease_note
     from provisioner.results import Cluster, Run
-    from provisioner.runs.find_runs import select, select_all
-    from provisioner.runs.workspace import named_run
-    from provisioner.workflows.status import ask_google
+    from provisioner.runs.operations import status_of_runs
 
     with _workspace(output, settings) as workspace:
-        selection = select_all(workspace) if everything else select(workspace, named_run(run_id))
-        found = ask_google(workspace.world, [one.run for one in selection.ledgers], timeout)
+        selection, found = status_of_runs(workspace, run_id, timeout, everything=everything)
         if everything and not found.runs:
             _warn_of_a_missing_store(workspace)
     runs = [Run.of(record, selection.kubeconfigs.get(record.id)) for record in found.runs]

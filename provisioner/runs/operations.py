@@ -18,7 +18,7 @@ from provisioner.gke.transport import Json
 from provisioner.policy.deletes import WaitUntil
 from provisioner.resources.cluster.by_label import SearchLimits
 from provisioner.results import Cleanup, Run
-from provisioner.runs.find_runs import refuse_to_guess, select, usable
+from provisioner.runs.find_runs import Selection, refuse_to_guess, select, select_all, usable
 from provisioner.runs.kubeconfigs import forget_clusters, refresh_kubeconfig, run_in
 from provisioner.runs.owner import current_owner
 from provisioner.runs.waiting import run_and_wait
@@ -30,6 +30,7 @@ from provisioner.state.spares import list_slots
 from provisioner.state.store import StoreError
 from provisioner.workflows import down, extend, janitor, preview, release
 from provisioner.workflows.spares.move_to_run import down_with_claims
+from provisioner.workflows.status import Status, ask_google
 
 
 def down_runs(
@@ -141,6 +142,14 @@ def _may_have_open_runs(world: World) -> bool:
 def _is_open(world: World, ledger: Ledger) -> bool:
     """Whether the run is at this endpoint, and would be unfinished but for its expiry."""
     return ledger.run.endpoint == world.endpoint and not ledger.run.finished(-math.inf)
+
+
+def status_of_runs(
+    workspace: Workspace, run_id: str | None, timeout: float, *, everything: bool
+) -> tuple[Selection, Status]:
+    """Return the runs that are meant, or all of the store's, and what Google shows of them."""
+    selection = select_all(workspace) if everything else select(workspace, named_run(run_id))
+    return selection, ask_google(workspace.world, [one.run for one in selection.ledgers], timeout)
 
 
 def extend_runs(

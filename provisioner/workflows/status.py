@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -29,7 +29,8 @@ class Status:
 
 def ask_google(world: World, runs: Sequence[RunRecord], timeout: float) -> Status:
     """A ready run that has lost a cluster is shown as failed, as a repeated `up` would find it."""
-    until, reads, problems = world.runtime.now() + timeout, {}, list[str]()
+    until, problems = world.runtime.now() + timeout, list[str]()
+    reads: dict[Key, Callable[[], Sequence[Observation]]] = {}
     for run in runs:
         live = [record for record in run.resources if record.may_exist]
         try:
