@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
+from provisioner.nested import dig
 from provisioner.spec import is_zone, known_zones, region_of
 from provisioner.spec.request.fields import Json
-from provisioner.spec.settings.cluster import dig
 
 _NEARBY_REGIONS = {
     "us": ("us-central1", "us-east1", "us-west1"),
