@@ -117,9 +117,8 @@ class Leftovers:
         """Whether leftovers that stay are our failure. In a leased project, Boskos removes them."""
         run = self._loop.tracked[subject.record.key].ledger.run
         expected = subject.choice == "clean" and subject.identity.leaves_something
-        return (expected or subject.choice == "delete") and not run.is_leased(
-            subject.record, "held"
-        )
+        leased = run.is_leased(subject.record, "held")
+        return (expected or subject.choice == "delete") and not leased
 
     def _worth_staying_for(self, subject: Subject) -> bool:
         """Under `clean` a job does not wait for its cluster to go, unless no later command can."""
@@ -179,8 +178,10 @@ class Leftovers:
             for warning in wording.not_deleted([one for one in shown if one.state == "reported"]):
                 loop.warn_once(warning)
             if own_network(loop.tracked[subject.record.key].ledger.run, subject.record):
-                self._undecided.append((subject, [one for one in shown if one.state == "reported"]))
-                shown = [one for one in shown if one.state != "reported"]
+                # A disk never goes with the network, and a kill must not leave it unnamed.
+                later = [one for one in shown if one.state == "reported" and one.kind != "disks"]
+                self._undecided.append((subject, later))
+                shown = [one for one in shown if one not in later]
             self._tell(subject, shown)
             done = not pending and _looked_enough(subject, outcome.look)
             # After a signal the log may be cut short, so the next command names them again.
@@ -202,9 +203,9 @@ class Leftovers:
             loop.warn_once(wording.not_looked(project, look.gaps))
         for one in subjects if "forwardingRules" in look.forbidden else ():
             contents = one.identity.contents if one.choice == "clean" else None
-            if contents and contents.has_load_balancers:
-                # Some names hold only the first half of an identifier.
-                keys = sorted({key[:8] for key in Evidence(one.record).keys})
+            # Some names hold only the first half of an identifier.
+            keys = sorted({key[:8] for key in Evidence(one.record).keys})
+            if contents and contents.has_load_balancers and keys:
                 message = wording.unlisted_load_balancers(one.record, keys)
                 loop.world.say("warning", message, one.run_id)
 

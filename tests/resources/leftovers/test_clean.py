@@ -60,6 +60,14 @@ def test_a_disk_that_was_saved_after_readiness_is_kept(save):
         assert left(sim) == ["disk"]
 
 
+def test_a_kept_disk_is_named_before_the_runs_own_network_is_deleted():
+    with leaving("retained_disk") as sim:
+        sim.up(spec(create_network=True)).wait()
+        down = sim.down()
+        sim.clock.run(lambda: sim.calls("networks.delete"))
+        assert "gcloud compute disks delete" in down.said("warning")[0]
+
+
 def test_the_latest_read_counts_in_whatever_order_reads_are_stored():
     early = ClusterIdentity(contents=Contents(1, disposable_disks=("pvc-a",)))
     late = ClusterIdentity(contents=Contents(2))
