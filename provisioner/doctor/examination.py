@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from provisioner.doctor import access, boskos, network, offers, permissions, quota
+from provisioner.doctor import access, network, offers, permissions, quota
 from provisioner.doctor.permission_needs import needs_by_project
 from provisioner.doctor.reads import Reads
 from provisioner.doctor.sites import Site, route_of
@@ -31,7 +31,7 @@ class Check:
     project: str | None = None
     profile: str | None = None
     location: str | None = None
-    # There is one for each thing that was found, and always at least one once it has run.
+    # A check that has run has at least one verdict, and one for each problem that it found.
     verdicts: list[Verdict] = field(default_factory=list)
 
 
@@ -50,7 +50,7 @@ def examine(
     if signed_in or isinstance(world.store, LocalStore):
         checks.append(Check("state store", partial(access.check_store, world.store)))
     if spec.boskos:
-        checks.append(Check("Boskos", partial(boskos.check_boskos, world, spec.boskos)))
+        checks.append(Check("Boskos", partial(access.check_boskos, world, spec.boskos)))
     if not signed_in:
         checks.append(_skipped("Nothing in Google Cloud can be read without credentials."))
     elif not (projects := find_projects()):
@@ -99,14 +99,14 @@ def _of_projects(reads: Reads, spec: Spec, routes: Sequence[Sequence[Site]]) -> 
 
 def _of_locations(reads: Reads, routes: Sequence[Sequence[Site]]) -> Iterator[Check]:
     tried = [[site for site in route if not is_wildcard(site.location)] for route in routes]
-    first_choices = quota.FirstChoices([route[0] for route in tried if route])
+    first_sites = quota.FirstSites([route[0] for route in tried if route])
     for route, usable in zip(routes, tried, strict=True):
         for site in route:
             asks = {
                 "version": partial(offers.check_version, reads, site),
                 "machines": partial(offers.check_machines, reads, site),
                 "network": partial(network.check_network, reads, site),
-                "quota": partial(quota.check_quota, reads, site, usable, first_choices),
+                "quota": partial(quota.check_quota, reads, site, usable, first_sites),
             }
             for name in asks if site in usable else ["machines"]:
                 yield Check(name, asks[name], site.project, site.profile.name, site.location)

@@ -1,4 +1,4 @@
-"""Checks that the quota holds a site's clusters beside the run's others and beside a failed try."""
+"""Checks that the quota is enough for a site, the run's other profiles and a failed attempt."""
 
 from __future__ import annotations
 
@@ -32,8 +32,8 @@ class _Quota(NamedTuple):
         return math.inf if self.limit < 0 else max(self.limit - self.usage, 0)
 
 
-class FirstChoices:
-    """The first site of every profile. Each sum is kept, since a spec can have 500 profiles."""
+class FirstSites:
+    """The first site of every profile. Sums are cached, since a spec can have 500 profiles."""
 
     def __init__(self, sites: Sequence[Site]) -> None:
         self._sites = sites
@@ -49,9 +49,9 @@ class FirstChoices:
 
 
 def check_quota(
-    reads: Reads, site: Site, route: Sequence[Site], first_choices: FirstChoices
+    reads: Reads, site: Site, route: Sequence[Site], first_sites: FirstSites
 ) -> Iterator[Verdict]:
-    """`route` holds the site among its profile's others."""
+    """`route` is all of the profile's sites in order, including `site`."""
     region = reads.compute(f"projects/{site.project}/regions/{site.region}") or {}
     quotas = _quotas(region)
     limits = {metric: quota.limit for metric, quota in quotas.items()}
@@ -65,8 +65,8 @@ def check_quota(
     before = route[max(position - overlap, 0) : position]
     own = needs_of(site, limits)
     # The other profiles come up at the same time, each in its first location.
-    others = first_choices.taken(site, limits) - _taken(route[:1], site, limits)
-    beside = [one for one in first_choices.in_project(site.project) if one is not route[0]]
+    others = first_sites.taken(site, limits) - _taken(route[:1], site, limits)
+    beside = [one for one in first_sites.in_project(site.project) if one is not route[0]]
     alone, with_failover = (
         others + _taken(sites, site, limits) + network_needs([*beside, *sites])
         for sites in ([site], [site, *before])
@@ -79,15 +79,15 @@ def check_quota(
         yield _shortage(site, metric, quotas[metric], alone[metric], with_failover[metric])
     # Only some projects have CPUS_ALL_REGIONS, so a project-wide quota may rightly be missing.
     unlisted = [m for m in own.amounts if m not in quotas and m not in PROJECT_WIDE]
-    unseen = [*dict.fromkeys(own.unseen), *unlisted]
+    unreadable = [*dict.fromkeys(own.unreadable), *unlisted]
     if limits and not short:
         tightest = max(known, key=lambda one: with_failover[one] / (quotas[one].free or 1))
-        room = "Enough of what can be read" if unseen else "Enough"
+        room = "Enough of what can be read" if unreadable else "Enough"
         room += ", during a failover too" if before else ""
         share = f"{with_failover[tightest]:,} of the {quotas[tightest].free:,.0f} free {tightest}"
         yield passed(f"{room}. It takes {share}.")
-    if limits and unseen:
-        yield unchecked(f"Compute's regions do not show the quota for {', '.join(unseen)}.")
+    if limits and unreadable:
+        yield unchecked(f"Compute's regions do not show the quota for {', '.join(unreadable)}.")
 
 
 def _quotas(document: Json) -> dict[str, _Quota]:

@@ -33,17 +33,17 @@ _GKE_FIREWALL_RULES = 4
 @dataclass
 class Needs:
     amounts: Counter[str] = field(default_factory=Counter)
-    # What has a quota that Compute's regions do not show, in words.
-    unseen: list[str] = field(default_factory=list)
+    # The things whose quota Compute's regions do not show, as they are named to the user.
+    unreadable: list[str] = field(default_factory=list)
 
 
 def needs_of(site: Site, limits: Mapping[str, float]) -> Needs:
     """Return what all of a profile's clusters take at a site. `limits` are its region's."""
     needs, count = Needs(), site.profile.count
     if site.settings.autopilot:
-        needs.unseen.append("the nodes that Autopilot chooses")
+        needs.unreadable.append("the nodes that Autopilot chooses")
     for pool in (pool for pool in site.pools if pool.nodes):
-        for metric, amount in _per_node(pool, needs.unseen):
+        for metric, amount in _per_node(pool, needs.unreadable):
             spot = "PREEMPTIBLE_CPUS" if metric.endswith("CPUS") else f"PREEMPTIBLE_{metric}"
             # Spot draws on the standard quota unless a preemptible one has been granted.
             drawn_on = spot if pool.choice.spot and limits.get(spot) else metric
@@ -63,22 +63,22 @@ def network_needs(sites: list[Site]) -> Counter[str]:
     )
 
 
-def _per_node(pool: Pool, unseen: list[str]) -> Iterator[tuple[str, int]]:
+def _per_node(pool: Pool, unreadable: list[str]) -> Iterator[tuple[str, int]]:
     yield "INSTANCES", 1
     if not pool.private:
         yield "IN_USE_ADDRESSES", 1
     if metric := _DISKS.get(pool.disk_type):
         yield metric, pool.disk_gb
     else:
-        unseen.append(f"{pool.disk_type} disks")
+        unreadable.append(f"{pool.disk_type} disks")
     if pool.config.get("localSsdCount"):
-        unseen.append("local SSDs")
+        unreadable.append("local SSDs")
     # A reservation has taken its machines' quota already.
     if pool.choice.purchase != "reservation":
-        yield from _processors(pool, unseen)
+        yield from _processors(pool, unreadable)
 
 
-def _processors(pool: Pool, unseen: list[str]) -> Iterator[tuple[str, int]]:
+def _processors(pool: Pool, unreadable: list[str]) -> Iterator[tuple[str, int]]:
     family, vcpus = pool.choice.machine_type.partition("-")[0].upper(), pool.choice.vcpus
     cards = pool.cards or _built_in_cards(pool)
     for card, count in cards.items():
@@ -86,14 +86,14 @@ def _processors(pool: Pool, unseen: list[str]) -> Iterator[tuple[str, int]]:
         yield f"NVIDIA_{model}_GPUS", count
         yield "GPUS_ALL_REGIONS", count
     if family in _ONLY_GPU_QUOTA:
-        unseen += [] if cards else [f"{family} GPUs"]
+        unreadable += [] if cards else [f"{family} GPUs"]
         return
     if vcpus:
         yield "CPUS_ALL_REGIONS", vcpus
     if vcpus and family in (*_ON_PLAIN_CPUS, *_WITH_OWN_CPUS):
         yield "CPUS" if family in _ON_PLAIN_CPUS else f"{family}_CPUS", vcpus
     else:
-        unseen.append(f"{family} CPUs")
+        unreadable.append(f"{family} CPUs")
 
 
 def _built_in_cards(pool: Pool) -> dict[str, int]:

@@ -32,13 +32,13 @@ def document(checks: Sequence[Check]) -> dict[str, Any]:
 
 
 def lines(checks: Sequence[Check]) -> Iterator[str]:
-    # One cause, such as a missing role, can show in every location. It is told in full once.
-    told: dict[Verdict, str] = {}
+    # One cause, such as a missing role, can show in every location. It is shown in full only once.
+    shown: dict[Verdict, str] = {}
     for heading, group in groupby(checks, _heading):
         yield from wrapped(heading)
         for check in group:
             for verdict in check.verdicts:
-                first = told.setdefault(verdict, heading) if verdict.fix else heading
+                first = shown.setdefault(verdict, heading) if verdict.fix else heading
                 yield from _verdict_lines(check.name, verdict, None if first == heading else first)
         yield ""
     total = count(checks)
@@ -55,9 +55,9 @@ def _heading(check: Check) -> str:
     return f"project {check.project}" if check.project else "this job"
 
 
-def _verdict_lines(name: str, verdict: Verdict, told_under: str | None) -> Iterator[str]:
-    text = f"As for {told_under}." if told_under else verdict.message
+def _verdict_lines(name: str, verdict: Verdict, shown_under: str | None) -> Iterator[str]:
+    text = f"As for {shown_under}." if shown_under else verdict.message
     yield from wrapped(f"{name}: {text}", f"  {_WORDS[verdict.status]}".ljust(_COLUMN))
-    if verdict.fix and not told_under:
+    if verdict.fix and not shown_under:
         label = "Fix" if verdict.status == "failed" else "To check it"
         yield from wrapped(f"{label}: {verdict.fix}", " " * _COLUMN)

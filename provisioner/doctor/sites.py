@@ -46,7 +46,7 @@ class Site:
 
 
 def route_of(reads: Reads, profile: Profile, project: str) -> list[Site]:
-    """Return a profile's sites in order. A wildcard that no zone suits stays as it is."""
+    """Return a profile's sites in order. A wildcard that matches no zone is left unexpanded."""
 
     def zones_of(place: Place) -> Sequence[str]:
         types, cards = hardware_of(requested_pools(place.settings, place.location))

@@ -13,11 +13,11 @@ Status = Literal["passed", "failed", "unchecked"]
 
 @dataclass(frozen=True)
 class Verdict:
-    """A failure is something that was read. Whatever reading cannot tell is "unchecked"."""
+    """A check fails only on a fact that was read. If a read gave no answer, it is "unchecked"."""
 
     status: Status
     message: str
-    # What would mend a failure, or would let the check be made.
+    # What would fix a failure, or would let the check be made.
     fix: str | None = None
 
 

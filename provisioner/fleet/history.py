@@ -27,10 +27,10 @@ class History:
     since: float
     until: float
     tally: Tally
-    # The figures are those of an emulator, and how many runs of the other sort were left out.
+    # Whether the figures are an emulator's, and how many runs of the other sort were left out.
     emulated: bool
     left_out: int
-    # Why each ledger that was passed over is corrupt, or could not be read.
+    # Why each ledger that was skipped is corrupt, or could not be read.
     corrupt: list[str]
     unreadable: list[str]
 
@@ -50,7 +50,7 @@ def read_history(world: World, period: float, project: str | None = None) -> His
     still_open = set(open_run_ids(store))
     retired = set(retired_run_ids(store))
 
-    def counts(run: RunRecord) -> bool:
+    def is_included(run: RunRecord) -> bool:
         here = project is None or any(profile.project == project for profile in run.profiles)
         return here and bool(run.attempts) and run.started_at >= now - period
 
@@ -62,7 +62,9 @@ def read_history(world: World, period: float, project: str | None = None) -> His
         if run_id in retired or found == [None]:
             found.append(or_store_error(partial(read_run, store, run_id, retired=True)))
         # While a bucket retires a run, it is in both places.
-        runs = {run.started_at: run for run in found if isinstance(run, RunRecord) and counts(run)}
+        runs = {
+            run.started_at: run for run in found if isinstance(run, RunRecord) and is_included(run)
+        }
         summaries = [
             (is_local(run.endpoint), summarise(run, now, project)) for run in runs.values()
         ]

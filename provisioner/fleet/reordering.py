@@ -1,4 +1,4 @@
-"""Finds where the figures argue for another order of locations."""
+"""Finds the profiles in which a later location has failed less often than an earlier one."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from typing import NamedTuple
 from provisioner.fleet.tally import LocationFigures, Tally
 
 # A missing role or a broken bring-up would have failed anywhere, so those do not count.
-_OF_THE_LOCATION = ("stockout", "quota_location", "unsupported_location", "custom")
+_LOCATION_ERRORS = ("stockout", "quota_location", "unsupported_location", "custom")
 _FEWEST_ATTEMPTS = 5
 # The normal quantile for 95% confidence.
 _Z = 1.96
 
 
-class Record(NamedTuple):
+class FailureRate(NamedTuple):
     """Of a location's attempts that showed whether it had room, how many found none."""
 
     location: str
@@ -35,30 +35,30 @@ class Record(NamedTuple):
 class Reordering:
     machines: str
     # `better` comes after `worse` in these profiles' latest runs.
-    better: Record
-    worse: Record
+    better: FailureRate
+    worse: FailureRate
     profiles: list[str]
 
 
 def reorderings(tally: Tally) -> list[Reordering]:
-    found: dict[tuple[str, Record, Record], list[str]] = {}
+    found: dict[tuple[str, FailureRate, FailureRate], list[str]] = {}
     for (profile, machines), (_, route) in sorted(tally.routes.items()):
         tried = ((one, tally.locations.get((machines, one))) for one in dict.fromkeys(route))
-        records = [_record(location, figures) for location, figures in tried if figures]
-        enough = [record for record in records if record.attempts >= _FEWEST_ATTEMPTS]
+        rates = [_failure_rate(location, figures) for location, figures in tried if figures]
+        enough = [rate for rate in rates if rate.attempts >= _FEWEST_ATTEMPTS]
         if pair := next(_out_of_order(enough), None):
             found.setdefault((machines, *pair), []).append(profile)
     return [Reordering(*key, profiles) for key, profiles in found.items()]
 
 
-def _record(location: str, figures: LocationFigures) -> Record:
-    failed = sum(days.total() for one, days in figures.failures.items() if one in _OF_THE_LOCATION)
-    return Record(location, failed, failed + len(figures.times_to_ready))
+def _failure_rate(location: str, figures: LocationFigures) -> FailureRate:
+    failed = sum(days.total() for one, days in figures.failures.items() if one in _LOCATION_ERRORS)
+    return FailureRate(location, failed, failed + len(figures.times_to_ready))
 
 
-def _out_of_order(records: list[Record]) -> Iterator[tuple[Record, Record]]:
+def _out_of_order(rates: list[FailureRate]) -> Iterator[tuple[FailureRate, FailureRate]]:
     """Yield a later location and an earlier one, where chance does not explain the difference."""
-    for position, earlier in enumerate(records[:-1]):
-        best = min(records[position + 1 :], key=lambda record: record.bounds()[1])
+    for position, earlier in enumerate(rates[:-1]):
+        best = min(rates[position + 1 :], key=lambda rate: rate.bounds()[1])
         if best.bounds()[1] < earlier.bounds()[0]:
             yield best, earlier

@@ -46,7 +46,7 @@ class RunSummary:
 def summarise(run: RunRecord, now: float, project: str | None = None) -> RunSummary:
     """With a `project`, the attempts and clusters of the run's other projects are left out."""
     profiles = {one.name: one for one in run.profiles if project in (None, one.project)}
-    # Taking a spare shows nothing of how a create goes in its location.
+    # A claimed spare says nothing about how creates go in its location.
     own = [one for one in run.attempts if one.cause != "spare"]
     own = [one for one in own if project is None or one.profile in profiles]
     attempts = {attempt: _summarise_attempt(run, attempt) for attempt in own}

@@ -34,7 +34,7 @@ class LocationFigures:
 
     @property
     def p95(self) -> float | None:
-        """The time within which 95% were ready, which is one that was really seen."""
+        """The time within which 95% were ready. It is a measured time, and not interpolated."""
         times = sorted(self.times_to_ready)
         return times[math.ceil(len(times) * 95 / 100) - 1] if times else None
 

@@ -34,26 +34,20 @@ def settle_attempts(
         if failure is None:
             earlier_candidate = True
             continue
-        attempt, was_candidate = (
-            replace(attempt, failure=failure, ended_at=now),
-            attempt.outcome is None,
-        )
-        others = (
-            other_runs_in_the_way(run, attempt, failure, obstacles) if was_candidate else "none"
-        )
+        is_open = attempt.outcome is None
+        attempt = replace(attempt, failure=failure, ended_at=now)
+        others = other_runs_in_the_way(run, attempt, failure, obstacles) if is_open else "none"
         if others is None:
             continue
-        if others != "none" or (was_candidate and blocked_by_own_clusters(run, attempt, failure)):
+        if others != "none" or (is_open and blocked_by_own_clusters(run, attempt, failure)):
             run = run.with_attempt(replace(attempt, outcome="deferred"))
             continue
         run = run.with_attempt(replace(attempt, outcome="failed"))
-        # Without racing or reordering this location might never have been tried, so an error of
-        # its own must not fail the run.
+        # Without racing or reordering this location might never have been tried, so an error that
+        # is specific to it must not fail the run.
         optional = earlier_candidate or tried_early(run, group, attempt)
         dropped = attempt.cause == "spare" or (optional and _is_specific_to_the_location(failure))
-        if not (
-            was_candidate and (dropped or group.retries(failure) or may_repeat(run, group, attempt))
-        ):
+        if not (is_open and (dropped or group.retries(failure) or may_repeat(run, group, attempt))):
             message = f"{attempt.profile} failed in {attempt.location}: {failure.message}"
             return run, replace(failure, message=message)
     return run, None

@@ -1,4 +1,4 @@
-"""What one process's calls about a resource have met, and what follows from each new result."""
+"""The errors and retries of one process's calls about a resource, updated after each call."""
 
 from __future__ import annotations
 
@@ -96,14 +96,14 @@ def after_delete_try(
 
 
 def after_signal(calls: CallState, *, deleting: bool) -> CallState:
-    """Only seconds are left, so each delete that GKE has not accepted is tried again at once."""
+    """A signal leaves only seconds, so each delete that is not yet accepted is retried at once."""
     return replace(calls, delete_tried=deleting, next_delete_at=0, errors=0, error=None)
 
 
 def observed(
     calls: CallState, reading: Reading, should_delete: bool, now: float, poll: float
 ) -> tuple[Observation, ...]:
-    """Return what goes into the ledger. `calls` includes the reading."""
+    """Return the observations to store. `calls` has already been updated with `reading`."""
     error = reading.error
     if error and should_delete:
         return *reading.observations, NotDeleted(error)

@@ -13,8 +13,8 @@ from provisioner.policy.ownership import Found
 from provisioner.spec import Timing
 from provisioner.state.records import Record, ResourceRecord, RunRecord
 
-# How long cleanup stays: until resources are confirmed gone; until their deletes are accepted,
-# but for those that are stuck in their create; or only to send what Google will take now.
+# How long cleanup waits: until resources are confirmed gone; until their deletes are accepted,
+# except those that are stuck in their create; or only to send what Google will take now.
 WaitUntil = Literal["gone", "accepted", "now"]
 # Chooses the resources that a workflow deletes, given the time.
 ShouldDelete = Callable[[RunRecord, ResourceRecord, float], bool]
@@ -23,11 +23,12 @@ CLEANUP_TIMEOUT = 45 * 60.0
 # The longest pause that a command with `--no-wait` accepts before a try.
 LONGEST_SHORT_PAUSE = 5.0
 _TRIES_WITHOUT_WAITING = 4
-_NEVER, _NO_LONGER = math.inf, -math.inf
+# The first is a time for a try. The other two are times until which to wait.
+_NEVER, _FOREVER, _NOT_AT_ALL = math.inf, math.inf, -math.inf
 
 
 def shared_poll(polls: Collection[float]) -> float:
-    """Where ledgers disagree, no single odd one sets the pace for all."""
+    """Return one interval for polling several runs: the nearest to the default in their range."""
     return min(max(Timing().poll, min(polls)), max(polls))
 
 
@@ -41,7 +42,7 @@ def is_doomed_or_expired(run: RunRecord, record: ResourceRecord, now: float) -> 
 
 
 def close_unsent(run: RunRecord, should_delete: ShouldDelete, now: float) -> RunRecord:
-    """What is to be deleted and was never created is gone without any call."""
+    """Mark as gone each resource that is to be deleted and was never created."""
 
     def change(record: Record) -> Record:
         unsent = not record.gone and not record.may_exist
@@ -83,23 +84,23 @@ def undeletable(record: ResourceRecord, calls: CallState) -> bool:
 def worth_waiting_until(
     record: ResourceRecord, calls: CallState, until: WaitUntil, grace: float
 ) -> float:
-    """Return the time after which cleanup no longer stays for this resource."""
+    """Return the time after which cleanup no longer waits for this resource."""
     if undeletable(record, calls) or calls.not_expired:
-        return _NO_LONGER
+        return _NOT_AT_ALL
     if until == "gone":
-        return _NEVER
+        return _FOREVER
     if record.deleting:
-        return _NEVER if until == "accepted" and record.delete_is_checked_late else _NO_LONGER
-    retrying = _NEVER if _may_be_accepted_at_once(record, calls) else _NO_LONGER
+        return _FOREVER if until == "accepted" and record.delete_is_checked_late else _NOT_AT_ALL
+    retrying = _FOREVER if _may_be_accepted_at_once(record, calls) else _NOT_AT_ALL
     if until == "now":
         return retrying
     if record.creating:
         stuck = record.evidence or (record.failure and record.failure.error_class == "stockout")
-        return _NO_LONGER if stuck else max((record.sent_at or 0) + grace, retrying)
+        return _NOT_AT_ALL if stuck else max((record.sent_at or 0) + grace, retrying)
     if calls.errors < MAX_TRIES:
-        return _NEVER
-    # A repair or an upgrade gets as long as a create does.
-    return calls.erring_since + grace if _busy(calls) else _NO_LONGER
+        return _FOREVER
+    # A cluster that is busy with a repair or an upgrade is awaited as long as a create is.
+    return calls.erring_since + grace if _busy(calls) else _NOT_AT_ALL
 
 
 def far_enough(
@@ -118,7 +119,7 @@ def _busy(calls: CallState) -> bool:
 
 
 def _may_be_accepted_at_once(record: ResourceRecord, calls: CallState) -> bool:
-    """Whether a delete is due, or has only met a passing fault."""
+    """Whether a delete is due, or has only met a transient error."""
     if not calls.errors:
         return not record.creating
     put_off = (calls.retry_after or 0) > LONGEST_SHORT_PAUSE

@@ -31,9 +31,9 @@ class Group:
             return False
         listed = failure.error_class in (*self.profile.retry_on, "custom")
         # A stockout keeps its class even where a pattern matches it.
-        words = without_names(failure.message, self.contexts)
+        message = without_names(failure.message, self.contexts)
         return listed or (
-            failure.error_class == "stockout" and matches_any(self.profile.retry_patterns, words)
+            failure.error_class == "stockout" and matches_any(self.profile.retry_patterns, message)
         )
 
 

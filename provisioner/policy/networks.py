@@ -34,11 +34,10 @@ def add_parts(
     profiles: Sequence[Profile],
     new_token: Callable[[str], str],
 ) -> RunRecord:
-    """Record what a new attempt's clusters need. `new_token` takes a text that is unique in it."""
+    """Record what a new attempt's clusters need. `new_token` turns a unique text into a token."""
     profile = next(one for one in profiles if one.name == attempt.profile)
-    settings = profile.places[
-        run.profile(profile.name).route[attempt.route_index].spec_index
-    ].settings
+    entry = run.profile(profile.name).route[attempt.route_index]
+    settings = profile.places[entry.spec_index].settings
     if not (settings.create_network or settings.firewall):
         return run
     planner = _Planner(run, attempt, settings, profiles, new_token)
@@ -94,7 +93,7 @@ def _is_sound(part: NetworkRecord) -> bool:
 
 
 class _Planner:
-    """Places one attempt's clusters. It reuses the run's parts, and adds to `parts` the rest."""
+    """Places one attempt's clusters. It reuses the run's parts, and appends any new ones."""
 
     def __init__(
         self,

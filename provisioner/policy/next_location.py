@@ -75,6 +75,6 @@ def _amounts(pools: Sequence[Pool]) -> Counter[str]:
 
 
 def _zones_with_capacity(run: RunRecord, attempts: Sequence[AttemptRecord]) -> set[str]:
-    words = [cluster.evidence for attempt in attempts for cluster in run.clusters_of(attempt)]
-    words += [a.failure.message for a in attempts if a.failure]
-    return {zone for text in words if text for zone in zones_with_capacity(text)}
+    messages = [cluster.evidence for attempt in attempts for cluster in run.clusters_of(attempt)]
+    messages += [a.failure.message for a in attempts if a.failure]
+    return {zone for text in messages if text for zone in zones_with_capacity(text)}

@@ -47,7 +47,7 @@ class Ended:
 
 @dataclass(frozen=True)
 class Seen:
-    """The resource carries our token. `failure` is its own account of what is broken."""
+    """The resource carries our token. `failure` is the error that it reports itself."""
 
     id: str | None
     status: str
@@ -93,7 +93,7 @@ class Swept:
 
 @dataclass(frozen=True)
 class Disowned:
-    """It lacks our token or, if not `still`, such a resource is no longer there."""
+    """The resource lacks our token. `still` is False once that resource is no longer there."""
 
     still: bool = True
 
@@ -197,7 +197,7 @@ def _seen(record: Record, seen: Seen) -> Record:
         return record  # A slow reply, overtaken by a later one.
     # A failed delete also leaves an ERROR, which says nothing about the create.
     deleted_before = record.deleting or record.delete_failure
-    # The operation's account comes first, unless the resource may be deleted before that is read.
+    # The operation's error is preferred, unless the resource may be deleted before that is read.
     from_create = (record.ended_at is not None or seen.should_delete) and not deleted_before
     stopping = seen.status == "STOPPING" and not record.delete_failed
     fields: dict[str, Any] = {

@@ -26,7 +26,7 @@ class Found:
     reachable: bool = True
     version: str | None = None
     placement: Placement | None = None
-    # Its own account of what is broken, and of a stockout that is holding up its create.
+    # The error that it reports itself, and any stockout that is holding up its create.
     failure: Failure | None = None
     evidence: str | None = None
     # The kind's own view of it, which the engine only passes on.
@@ -52,7 +52,7 @@ def owner_of(record: ResourceRecord, found: Found | None, settle: float) -> Owne
 
 
 def settled(record: ResourceRecord, at: float, settle: float) -> bool:
-    """Whether every send has had its time to show."""
+    """Whether enough time has passed for the resource of any send to be visible."""
     return at >= (record.send_by or 0) + settle
 
 

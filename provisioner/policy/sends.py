@@ -16,7 +16,7 @@ from provisioner.state.records import AttemptRecord, Key, Record, ResourceRecord
 
 # A synced write and a new connection take their time, however small `poll` is.
 _SHORTEST_WINDOW = 2.0
-# Creates that collided go again this many polls apart, and all within the longer time.
+# Creates that collided are resent 6 polls apart, or closer if all would not fit in 120 polls.
 _POLLS_APART, _POLLS_FOR_ALL = 6, 120
 # A network takes one change of its peerings or routes at a time, and so does each of its subnets.
 _ON_THE_NETWORK = re.compile("(peering|route) operation")
@@ -45,7 +45,7 @@ def record_sends(
         if not needs_send(record) or not needs_are_running(run, record):
             return record
         for other in _earlier_namesakes(run, record):
-            return _name_is_stuck(record, other) if other.key in undeletable else record
+            return _fail_for_taken_name(record, other) if other.key in undeletable else record
         sending = sends.get(record.key, SendState())
         if not _may_send(run, record, sending) or now < send_at(run, record, sending):
             return record
@@ -72,8 +72,8 @@ def send_at(run: RunRecord, record: ResourceRecord, sending: SendState) -> float
     repeats = _repeats_after_collisions(run)
     if record.attempt not in repeats:
         return sending.not_before
-    # Other groups and profiles may be on the same subnet, so all of a region's take turns. After a
-    # collision on the network itself, all of the project's do.
+    # Other groups and profiles may be on the same subnet, so all repeated creates in the region
+    # take turns. After a collision on the network itself, all those in the project do.
     everywhere = any(a.failure and _ON_THE_NETWORK.search(a.failure.message) for a in run.attempts)
     rivals = [
         other
@@ -104,7 +104,7 @@ def _repeats_after_collisions(run: RunRecord) -> dict[int, AttemptRecord]:
 
 
 def collided(failure: Failure) -> bool:
-    """Whether a create met another's change to its subnet or network."""
+    """Whether a create failed because another create was changing its subnet or network."""
     met = "not ready" in failure.message or _ON_THE_NETWORK.search(failure.message)
     return failure.error_class in REPEATABLE and bool(met)
 
@@ -133,7 +133,7 @@ def _earlier_namesakes(run: RunRecord, record: ResourceRecord) -> list[ResourceR
     return [other for other in earlier if other.address == record.address]
 
 
-def _name_is_stuck(record: Record, other: ResourceRecord) -> Record:
+def _fail_for_taken_name(record: Record, other: ResourceRecord) -> Record:
     why = other.delete_failure.message if other.delete_failure else "It lost its token."
     message = f"{other.name} is left from an earlier try and cannot be deleted. {why}"
     return replace(record, failure=Failure("already_exists", message))
