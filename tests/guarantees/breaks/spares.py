@@ -31,7 +31,7 @@ BREAKS = [
     ),
     Break(
         "a slot forgets a spare only once the job's ledger has it",
-        "workflows/spares.move_to_run.py",
+        "workflows/spares/move_to_run.py",
         "gained := not has_recorded(job.stored, spare)",
         "gained := False",
         SIMULATION,
