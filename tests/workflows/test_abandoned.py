@@ -101,6 +101,6 @@ def test_a_run_that_is_handed_over_or_kept_after_the_janitors_read_stays(sim, en
             janitor.runtime.sleep(1200)
 
     janitor.step = pause
-    assert (janitor.wait().ok, janitor.said()) == (True, [])
+    assert (janitor.wait().ok, janitor.said("notice")) == (True, [])
     assert (paused[0].wait().state, sim.ledger().state, sim.where()) == (ending, ending, [where])
     assert sim.ledger().clusters[-1].wanted
