@@ -23,7 +23,7 @@ from provisioner.policy.deletes import (
     worth_waiting_until,
 )
 from provisioner.policy.observations import Deleting
-from provisioner.policy.outcomes import latest_expired_label
+from provisioner.state.records import ResourceRecord, RunRecord
 
 # After a signal there is time for only a few round trips, so nearly all deletes must go at once.
 DELETES = Lane("delete", 128)
@@ -42,11 +42,11 @@ class Deleter:
         held_back: Callable[[Tracked], bool] = lambda one: False,
         *,
         dry_run: bool = False,
-        # Whether a leased project may be released with a delete that is still waiting for others.
-        leave_to_boskos: bool = True,
+        # Cleanup that waits only for acceptance does not stay for these while others must go first.
+        left_for_later: Callable[[RunRecord, ResourceRecord], bool] = lambda run, record: False,
     ) -> None:
         self._loop, self._held_back, self._dry_run = loop, held_back, dry_run
-        self._leave_to_boskos, self._first_tries_until = leave_to_boskos, math.inf
+        self._left_for_later, self._first_tries_until = left_for_later, math.inf
 
     def act(self) -> None:
         loop, cancelled = self._loop, self._loop.world.cancellation.requested
@@ -89,11 +89,8 @@ class Deleter:
 
     def _stay_for_dependents(self, one: Tracked, first: list[Tracked], until: WaitUntil) -> float:
         """A delete that has to wait for others is worth it only while all of those are going."""
-        # The user is waiting for a run that is ready, and its `down` finishes this.
-        user_waits = until == "accepted" and one.ledger.run.state == "ready"
-        # The leased project is about to be released, and Boskos then wipes it.
-        wiped = until == "accepted" and one.ledger.run.is_leased(one.record, "held")
-        if until == "now" or user_waits or (wiped and self._leave_to_boskos) or self._dry_run:
+        later = until == "accepted" and self._left_for_later(one.ledger.run, one.record)
+        if until == "now" or later or self._dry_run:
             return -math.inf
 
         def stay_for(other: Tracked) -> float:
@@ -116,9 +113,8 @@ class Deleter:
         record, reading = reader.record, reader.read(operations=not cancelled)
         if (ours := reading.found) is None:
             return reading
-        run = self._loop.tracked[record.key].ledger.run
-        now = latest_expired_label(run, reader.clock.google_now())
-        step = after_fresh_read(record, ours, now, create_just_ended=reading.create_ended)
+        run, now = self._loop.tracked[record.key].ledger.run, reader.clock.google_now()
+        step = after_fresh_read(run, record, ours, now, create_just_ended=reading.create_ended)
         if step == "no expiry":
             return replace(reading, error=_NO_EXPIRY)
         # The read may have taken long enough for the decision to have been withdrawn.
@@ -128,7 +124,7 @@ class Deleter:
         try:
             return with_observations(reading, Deleting(reader.kind.delete(record)))
         except CallError as error:
-            # GKE words its refusal to delete a busy cluster in several ways.
+            # Google words its refusal to delete a busy resource in several ways.
             if ours.status != "RUNNING" and error.error_class == "invalid":
                 return replace(reading, error=Failure("busy", str(error)))
             return replace(reading, error=None) if error.not_found else with_error(reading, error)

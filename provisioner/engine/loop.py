@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import filterfalse
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 from provisioner.engine.kind import Kind
-from provisioner.engine.narration import heartbeat, narrate
 from provisioner.engine.reader import Reader
 from provisioner.engine.workers import Workers
 from provisioner.engine.world import World
@@ -19,7 +18,7 @@ from provisioner.engine.writer import LedgerWriter
 from provisioner.errors import MAX_TRIES
 from provisioner.policy import call_state
 from provisioner.policy.call_state import CallState, Reading
-from provisioner.policy.deletes import ShouldDelete, close_unsent, is_doomed, undeletable
+from provisioner.policy.deletes import ShouldDelete, close_unsent, undeletable
 from provisioner.policy.observations import Observation, absorb
 from provisioner.policy.ownership import Found
 from provisioner.results import Event, EventKind
@@ -33,9 +32,13 @@ _HEARTBEAT = 60.0
 _BATCH_WINDOW, _BATCH_WINDOW_PER_RESOURCE = 0.02, 0.0002
 
 
-class Part(Protocol):
-    def act(self) -> None:
-        """Look at the records, and start the calls that they need. Never wait."""
+class Narration(NamedTuple):
+    """How a loop puts what happens into words."""
+
+    # Takes a run before and after a change, and the time.
+    changes: Callable[[RunRecord, RunRecord, float], Iterable[Event]]
+    # Takes the resources that are not gone, and how long the loop has run.
+    heartbeat: Callable[[Sequence[ResourceRecord], float], str]
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ def _can_wait(ledger: Ledger) -> bool:
 
 
 class Loop:
-    """Owns the ledgers and `tracked`. Parts read those, and change them only through its methods.
+    """Owns the ledgers and `tracked`. A workflow's turn changes them only through its methods.
 
     It belongs to the thread that calls `run`. Other threads may call `workers.post` and `wake`.
     """
@@ -78,15 +81,18 @@ class Loop:
         self,
         world: World,
         kinds: Mapping[str, Kind[Any]],
+        narration: Narration,
         poll: float,
-        should_delete: ShouldDelete = is_doomed,
+        should_delete: ShouldDelete,
     ) -> None:
         self.world, self.kinds, self.poll = world, kinds, poll
         self.now = world.runtime.now
         self.workers = Workers(world.runtime)
         self.writer = LedgerWriter(world, self.workers.wake)
         self.tracked: dict[Key, Tracked] = {}
-        self._should_delete = should_delete
+        # The poller reads these in the next turn, without waiting for their poll.
+        self.read_soon: set[Key] = set()
+        self._should_delete, self._narration = should_delete, narration
         # Each ledger, with its run as the events have described it so far.
         self._narrated: dict[Ledger, RunRecord] = {}
         self._to_write: dict[Ledger, None] = {}
@@ -104,14 +110,11 @@ class Loop:
             ledger.remember(edit)
         self._refresh(ledger, _unchanged)
 
-    def run(
-        self, write: Callable[[], None], parts: Sequence[Part], done: Callable[[], bool]
-    ) -> None:
+    def run(self, turn: Callable[[], None], done: Callable[[], bool]) -> None:
+        """Take a turn whenever a call has ended or a timer is due."""
         with self.world.cancellation.waking(self.workers.wake):
             while True:
-                write()
-                for part in parts:
-                    part.act()
+                turn()
                 if done():
                     return
                 self._wait()
@@ -198,8 +201,7 @@ class Loop:
 
     def say(self, kind: EventKind, key: Key, message: str) -> None:
         one = self.tracked[key]
-        where = one.ledger.run.id, one.record.profile, one.record.location, one.record.name
-        self.world.emit(Event(kind, f"{one.record.name}: {message}", self.now(), *where))
+        self.world.say_of(kind, one.ledger.run, one.record, message)
 
     def warn_once(self, message: str) -> None:
         if message not in self._warned:
@@ -237,14 +239,16 @@ class Loop:
             self.warn_once(f"{outage.error} Going on from memory.")
             self.wake_at(outage.failed_at + self.poll)
         self._narrated[ledger] = run
-        for event in narrate(before, run, now) if run is not before else ():
+        for event in self._narration.changes(before, run, now) if run is not before else ():
             self.world.emit(event)
 
     def _wait(self) -> None:
         if self.now() >= self._heartbeat_at + _HEARTBEAT:
             self._heartbeat_at = self.now()
             records = [one.record for one in self.live()]
-            self.world.say("heartbeat", heartbeat(records, self.now() - self._started_at))
+            self.world.say(
+                "heartbeat", self._narration.heartbeat(records, self.now() - self._started_at)
+            )
         until, self._wake_at = min(self._wake_at, self._heartbeat_at + _HEARTBEAT), math.inf
         if self.workers.collect(until - self.now()) and self.workers.any_running():
             window = max(_BATCH_WINDOW, _BATCH_WINDOW_PER_RESOURCE * len(self.tracked))

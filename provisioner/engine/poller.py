@@ -49,17 +49,12 @@ class Poller:
         self._loop = loop
         self._schedules: dict[_Collection, _Schedule] = {}
         self._read_at: dict[Key, float] = {}
-        self._urgent: set[Key] = set()
-
-    def read_soon(self, key: Key) -> None:
-        """Read the resource in the next turn, without waiting for its poll."""
-        self._urgent.add(key)
 
     def read_at(self, key: Key) -> float:
         return self._read_at.setdefault(key, self._loop.now())
 
     def read(self, one: Tracked) -> None:
-        self._urgent.discard(one.key)
+        self._loop.read_soon.discard(one.key)
         self._read_at[one.key] = self._loop.now()
         job = self._loop.reader(one).read
         self._loop.workers.start(READS, one.key, job, partial(self._was_read, one.record))
@@ -83,7 +78,7 @@ class Poller:
         idle = [
             one for one in members if not (running(READS, one.key) or running(DELETES, one.key))
         ]
-        chosen = [one for one in idle if one.key in self._urgent]
+        chosen = [one for one in idle if one.key in self._loop.read_soon]
         if loop.now() >= schedule.poll_at:
             schedule.poll_at = loop.now() + loop.poll / members[0].record.reads_per_poll
             unchanged, schedule.unchanged = schedule.unchanged, set()
@@ -91,7 +86,7 @@ class Poller:
                 unchanged = set()
             elif not running(READS, collection):
                 self._start_listing(collection, members)
-            others = [one for one in idle if one.key not in self._urgent]
+            others = [one for one in idle if one.key not in self._loop.read_soon]
             others.sort(key=lambda one: self.read_at(one.key))
             chosen += [one for one in others if one.key not in unchanged][:READS_PER_POLL]
             # An operation may know more than a listing shows, so now and then one is read anyway.
@@ -108,7 +103,7 @@ class Poller:
         self._pause_if_asked(collection, reading.error, reading.retry_after)
         # The resource was read before its operation, so it may have changed with that.
         if reading.create_ended and (not reading.found or reading.found.status == "PROVISIONING"):
-            self.read_soon(record.key)
+            self._loop.read_soon.add(record.key)
 
     def _start_listing(self, collection: _Collection, members: list[Tracked]) -> None:
         loop, keys = self._loop, [one.key for one in members]
@@ -148,11 +143,11 @@ class Poller:
                 self._loop.take_listed(one.key, found)
                 expected = "STOPPING" if record.deleting else "PROVISIONING"
                 if found.status not in (expected, record.status):
-                    self.read_soon(one.key)
+                    self._loop.read_soon.add(one.key)
                 if found.status == expected and not stale:
                     self._schedule(collection).unchanged.add(one.key)
             elif found or (record.seen and listed.complete):
-                self.read_soon(one.key)
+                self._loop.read_soon.add(one.key)
 
     def _pause_if_asked(
         self, collection: _Collection, error: Failure | None, retry_after: float | None

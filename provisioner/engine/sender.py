@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -20,10 +19,8 @@ CREATES = Lane("create", 16)
 class Sender:
     """Holds the only call to create. It sends nothing that is not in the stored ledger."""
 
-    def __init__(
-        self, loop: Loop, may_send: Callable[[], bool], read_soon: Callable[[Key], None]
-    ) -> None:
-        self._loop, self._may_send, self._read_soon = loop, may_send, read_soon
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
         self._states = {key: SendState(one.record.sends) for key, one in loop.tracked.items()}
         # When the last resend after a collision is to go.
         self._last_turn = 0.0
@@ -41,7 +38,7 @@ class Sender:
         for one in loop.live():
             run, record, sending = one.ledger.run, one.record, self._state(one.key)
             # A record of no attempt came from another run, and so did its sends.
-            if record.attempt and record.sends > sending.started and self._may_send():
+            if record.attempt and record.sends > sending.started:
                 self._states[one.key] = replace(sending, started=record.sends, in_flight=True)
                 send = partial(self._send, run, record)
                 loop.workers.start(CREATES, one.key, send, partial(self._answered, record))
@@ -75,7 +72,7 @@ class Sender:
         if error.refused or conflict:
             loop.observe(key, [Refused(send, conflict)])
         if conflict or not error.refused:
-            self._read_soon(key)
+            loop.read_soon.add(key)
         if loop.tracked[key].record.seen:
             return
         again = (error.repeatable or conflict) and not error.failure.final

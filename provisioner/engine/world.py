@@ -14,6 +14,7 @@ from provisioner.gke.endpoint import GOOGLE
 from provisioner.gke.transport import Transport
 from provisioner.results import Event, EventKind
 from provisioner.runtime import Cancellation, Runtime
+from provisioner.state.records import ResourceRecord, RunRecord
 from provisioner.state.store import Store
 
 if TYPE_CHECKING:
@@ -64,6 +65,10 @@ class World:
             "PROVISION_TOKEN_COMMAND": self.identity.token_command,
         }
         return {name: value for name, value in variables.items() if value}
+
+    def say_of(self, kind: EventKind, run: RunRecord, record: ResourceRecord, message: str) -> None:
+        where = run.id, record.profile, record.location, record.name
+        self.emit(Event(kind, f"{record.name}: {message}", self.runtime.now(), *where))
 
     def check_endpoint(self, run_id: str, recorded: str) -> None:
         """A file never decides where credentials are sent."""

@@ -86,10 +86,7 @@ class LedgerWriter:
         if self.writing(ledger) or (outage and self._now() < outage.failed_at + retry_after):
             return False
         write, done = ledger.prepare_write(edit), partial(self._done, ledger, self._now())
-        if ledger.store is None:
-            done(write())
-        else:
-            self._workers.start(_WRITES, ledger, partial(or_store_error, write), done)
+        self._workers.start(_WRITES, ledger, partial(or_store_error, write), done)
         return True
 
     def _wait(self, busy: Callable[[], bool], end: Callable[[], float]) -> None:

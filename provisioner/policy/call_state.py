@@ -36,6 +36,11 @@ class Reading:
     not_expired: bool = False
 
     @property
+    def details(self) -> Any:
+        """The kind's own view of the resource, if that is there and ours."""
+        return self.found.details if self.found else None
+
+    @property
     def create_ended(self) -> bool:
         return any(isinstance(observation, Ended) for observation in self.observations)
 

@@ -9,6 +9,7 @@ from typing import Literal
 
 from provisioner.errors import MAX_TRIES
 from provisioner.policy.call_state import CallState
+from provisioner.policy.outcomes import latest_expired_label
 from provisioner.policy.ownership import Found
 from provisioner.spec import Timing
 from provisioner.state.records import Record, ResourceRecord, RunRecord
@@ -41,6 +42,11 @@ def is_doomed_or_expired(run: RunRecord, record: ResourceRecord, now: float) -> 
     return record.doom is not None or run.expired(now)
 
 
+def goes_with_its_project(run: RunRecord, record: ResourceRecord) -> bool:
+    """A leased project is released at the run's end, and Boskos then wipes it."""
+    return run.is_leased(record, "held")
+
+
 def close_unsent(run: RunRecord, should_delete: ShouldDelete, now: float) -> RunRecord:
     """Mark as gone each resource that is to be deleted and was never created."""
 
@@ -64,12 +70,12 @@ def next_try_at(record: ResourceRecord, calls: CallState) -> float:
 
 
 def after_fresh_read(
-    record: ResourceRecord, found: Found, now: float, *, create_just_ended: bool
+    run: RunRecord, record: ResourceRecord, found: Found, now: float, *, create_just_ended: bool
 ) -> Literal["delete", "wait", "not expired", "no expiry"]:
     """Decide about a resource that a read has just proved ours."""
     if record.doom is None and found.expires_at is None:
         return "no expiry"
-    if record.doom is None and (found.expires_at or 0) > now:
+    if record.doom is None and (found.expires_at or 0) > latest_expired_label(run, now):
         return "not expired"
     creating = found.status == "PROVISIONING" and record.ended_at is None
     stopping = found.status == "STOPPING" and not record.delete_failed

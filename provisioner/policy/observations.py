@@ -137,12 +137,16 @@ Observation = (
 
 
 def absorb(run: RunRecord, observed: Mapping[Key, Sequence[Observation]], now: float) -> RunRecord:
-    def absorb_all(record: Record) -> Record:
-        for observation in observed.get(record.key, ()):
-            record = _absorb(record, observation, now)
-        return record
+    def absorb_own(record: Record) -> Record:
+        return absorb_into(record, observed.get(record.key, ()), now)
 
-    return run.with_resources(absorb_all) if observed else run
+    return run.with_resources(absorb_own) if observed else run
+
+
+def absorb_into(record: Record, observations: Sequence[Observation], now: float) -> Record:
+    for observation in observations:
+        record = _absorb(record, observation, now)
+    return record
 
 
 def _absorb(record: Record, observation: Observation, now: float) -> Record:

@@ -12,7 +12,7 @@ from provisioner.policy.dependencies import uses_are_running
 from provisioner.policy.failover import fail_over
 from provisioner.policy.groups import Group
 from provisioner.policy.obstacles import Obstacles
-from provisioner.policy.outcomes import INTERRUPTED, Ending, NewExpiry, move_expiry, roll_back
+from provisioner.policy.outcomes import Ending, NewExpiry, move_expiry, roll_back
 from provisioner.policy.sends import SendState, record_sends
 from provisioner.state.records import ClusterRecord, Key, RunRecord
 
@@ -56,15 +56,6 @@ def decide(run: RunRecord, snapshot: Snapshot) -> RunRecord:
     groups, seed = snapshot.groups, snapshot.seed
     run = fail_over(run, groups, now, seed, undeletable, snapshot.obstacles, keep=keep)
     return record_sends(run, snapshot.sends, undeletable, now)
-
-
-def not_ready_again(checked: RunRecord) -> Ending:
-    """Return how Up ends after a run that was handed over has failed its check."""
-    if checked.state != "failed" or checked.failure is None:
-        return Ending("interrupted", INTERRUPTED)
-    way_out = f"To start afresh, first end the run with `provision down --run-id {checked.id}`."
-    failure = replace(checked.failure, message=f"{checked.failure.message}\n{way_out}")
-    return Ending("failed", failure, exhausted=checked.exhausted)
 
 
 def is_sound(run: RunRecord, record: ClusterRecord) -> bool:

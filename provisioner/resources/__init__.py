@@ -5,8 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from provisioner.engine.kind import Kind
+from provisioner.engine.loop import Loop, Narration
 from provisioner.engine.world import World
+from provisioner.policy.deletes import ShouldDelete, is_doomed
 from provisioner.resources.cluster.kind import ClusterKind
+from provisioner.resources.narration import heartbeat, narrate
 from provisioner.resources.network.kind import NetworkKind
 from provisioner.spec import Spec
 from provisioner.state.records import ClusterRecord, NetworkRecord
@@ -18,3 +21,10 @@ def kinds(world: World, poll: float, spec: Spec | None = None) -> dict[str, Kind
         ClusterRecord.kind: ClusterKind(world, poll, spec),
         NetworkRecord.kind: NetworkKind(world, poll, spec),
     }
+
+
+def new_loop(
+    world: World, poll: float, should_delete: ShouldDelete = is_doomed, spec: Spec | None = None
+) -> Loop:
+    """Return the engine's loop, with the calls and the words for every kind."""
+    return Loop(world, kinds(world, poll, spec), Narration(narrate, heartbeat), poll, should_delete)

@@ -65,7 +65,7 @@ def down_runs(
             except NoAnswerError as error:
                 return Cleanup(problems=(str(error),))
             return None
-        if profile and any(one.store is None and one.run.clusters for one in selection.ledgers):
+        if profile and any(one.is_in_memory and one.run.clusters for one in selection.ledgers):
             raise UsageError(
                 "--profile needs the run's ledger, since labels do not name the profile."
             )

@@ -35,8 +35,8 @@ from provisioner.workflows.giving_up import UpControl
 from provisioner.workflows.lease import LeaseHolder, refuse_keeping
 from provisioner.workflows.release import without_released
 from provisioner.workflows.spares.claim import Claimant
-from provisioner.workflows.start import Started, begin_run, find_resumable, hold_run
-from provisioner.workflows.up import UpOptions, up
+from provisioner.workflows.start import Started, UpOptions, begin_run, find_resumable, hold_run
+from provisioner.workflows.up import up
 
 __all__ = ["Keep", "Session", "SpecSource", "UpOptions", "refuse_keeping"]
 

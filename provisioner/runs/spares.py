@@ -11,7 +11,7 @@ from provisioner.runs.workspace import Workspace
 from provisioner.spec import Spec
 from provisioner.state.store import missing_store
 from provisioner.workflows.spares import fill, listing
-from provisioner.workflows.up import UpOptions
+from provisioner.workflows.start import UpOptions
 
 
 def fill_stock(

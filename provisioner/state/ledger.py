@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from provisioner.state.memory import MemoryStore
 from provisioner.state.records import RunRecord
 from provisioner.state.store import Store, StoreError
 
@@ -82,16 +83,25 @@ class Stored:
 class Ledger:
     """One run: what the store last showed, with what this process has not yet been able to write.
 
-    One thread at a time changes it. With no store, it lives in memory only.
+    One thread at a time changes it.
     """
 
-    def __init__(self, store: Store | None, run: RunRecord, data: bytes | None = None) -> None:
+    def __init__(self, store: Store, run: RunRecord, data: bytes | None = None) -> None:
         self.store = store
         # The stored run, after the remembered edits and then the assumed one.
         self.run = run
         self._stored = Stored(data, run)
         self._remembered = run
         self._unsaved: list[Edit] = []
+
+    @classmethod
+    def in_memory(cls, run: RunRecord) -> Ledger:
+        """For a run that was rebuilt from labels, and for a dry run's copy of a stored one."""
+        return cls(MemoryStore(), run)
+
+    @property
+    def is_in_memory(self) -> bool:
+        return isinstance(self.store, MemoryStore)
 
     @classmethod
     def open(cls, store: Store, run_id: str) -> Ledger | None:
@@ -140,7 +150,7 @@ class Ledger:
 
     def retire(self) -> None:
         """Move a finished run to where sweeps do not look."""
-        if self.store is not None and self._stored.data is not None and not self._unsaved:
+        if self._stored.data is not None and not self._unsaved:
             file = f"{self.run.id}.json"
             self.store.move(f"{_OPEN}/{file}", f"{_FINISHED}/{file}", self._stored.data)
 
@@ -151,9 +161,7 @@ def _apply(edits: Sequence[Edit], run: RunRecord) -> RunRecord:
     return run
 
 
-def _write(store: Store | None, known: Stored, unsaved: Sequence[Edit], edit: Edit) -> Stored:
-    if store is None:
-        return Stored(None, _apply((*unsaved, edit), known.run), len(unsaved))
+def _write(store: Store, known: Stored, unsaved: Sequence[Edit], edit: Edit) -> Stored:
     result = known
 
     def change(data: bytes | None) -> bytes | None:

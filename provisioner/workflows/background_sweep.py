@@ -12,14 +12,13 @@ from dataclasses import replace
 from functools import partial
 
 from provisioner.engine.deleter import Deleter
-from provisioner.engine.loop import Loop
 from provisioner.engine.side_by_side import side_by_side
 from provisioner.engine.world import World
 from provisioner.gke import labels
 from provisioner.gke.resources import GkeCluster
 from provisioner.policy.deletes import CLEANUP_TIMEOUT, is_doomed_or_expired
 from provisioner.policy.leftovers import awaits_sweep
-from provisioner.resources import kinds
+from provisioner.resources import new_loop
 from provisioner.resources.cluster.by_label import (
     SearchLimits,
     SearchResult,
@@ -89,13 +88,15 @@ class _Sweep:
         ledgers = self._read_ledgers(expired)
         due = [one for one in ledgers if self._is_due(one.run)] + self._unrecorded(expired)
         if due and not world.cancellation.requested:
-            loop = Loop(world, kinds(world, poll), poll, self._should_delete)
+            loop = new_loop(world, poll, self._should_delete)
             for ledger in due:
                 loop.add(ledger)
             # The session may end at any time, so no look waits for other runs' clusters.
             leftovers = Leftovers(loop, "gone", self._deadline, batch_wait=0)
             deleter = Deleter(loop, leftovers.before_delete)
-            delete_and_wait(loop, deleter, "gone", self._deadline, [leftovers], leftovers.waiting)
+            delete_and_wait(
+                loop, deleter, "gone", self._deadline, [leftovers.act], leftovers.waiting
+            )
             if not (cleanup := leftovers.added_to(report(loop, "gone"))).ok:
                 world.say("notice", str(CleanupError(cleanup)))
         # Without a janitor, finished ledgers would crowd the others out of the sample.

@@ -9,15 +9,21 @@ from pathlib import Path
 
 from provisioner.engine.deleter import DELETES, Deleter
 from provisioner.engine.dependents import Dependents
-from provisioner.engine.loop import Loop, Part, Tracked
+from provisioner.engine.loop import Loop, Tracked
 from provisioner.engine.poller import Poller
 from provisioner.engine.world import World
 from provisioner.errors import UsageError
 from provisioner.gke.classification import with_advice
-from provisioner.policy.deletes import CLEANUP_TIMEOUT, WaitUntil, far_enough, shared_poll
+from provisioner.policy.deletes import (
+    CLEANUP_TIMEOUT,
+    WaitUntil,
+    far_enough,
+    goes_with_its_project,
+    shared_poll,
+)
 from provisioner.policy.leftovers import lesser_choice, limit_choice
 from provisioner.policy.outcomes import take_down
-from provisioner.resources import kinds
+from provisioner.resources import new_loop
 from provisioner.resources.cluster.teardown import Teardown
 from provisioner.resources.leftovers.part import Leftovers
 from provisioner.results import Cleanup, Removal
@@ -60,7 +66,7 @@ def down(
         return record.doom is not None and (profile is None or record.profile in (profile, SHARED))
 
     poll = shared_poll([ledger.run.timing.poll for ledger in ledgers])
-    loop = Loop(world, kinds(world, poll), poll, should_delete)
+    loop = new_loop(world, poll, should_delete)
     mark = partial(take_down, now=now, profile=profile)
     for ledger in ledgers:
         if spec and ledger.run.id not in of_other_specs:
@@ -72,10 +78,10 @@ def down(
     deleter = Deleter(
         loop,
         lambda one: teardown.run_before_delete(one) | leftovers.before_delete(one),
-        leave_to_boskos=leave_to_boskos,
+        left_for_later=lambda run, record: leave_to_boskos and goes_with_its_project(run, record),
     )
     try:
-        delete_and_wait(loop, deleter, until, now + timeout, [leftovers], leftovers.waiting)
+        delete_and_wait(loop, deleter, until, now + timeout, [leftovers.act], leftovers.waiting)
     finally:
         teardown.close()
     unmarked = tuple(
@@ -90,10 +96,10 @@ def _apply_leftover_choice(world: World, ledger: Ledger, spec: Spec) -> None:
     """A disk is data, so it is deleted only if the run and the spec both say so."""
     run = ledger.run
     # What an earlier run of this id left behind is not the spec's.
-    own = [run.leftovers_of(one) for one in run.clusters if one.attempt or not ledger.store]
+    own = [run.leftovers_of(one) for one in run.clusters if one.attempt or ledger.is_in_memory]
     if began := next((one for one in own if lesser_choice(one, spec.leftovers) != one), None):
         ledger.remember(partial(limit_choice, limit=spec.leftovers))
-    elif spec.leftovers == "delete" != run.leftovers and ledger.store:
+    elif spec.leftovers == "delete" != run.leftovers and not ledger.is_in_memory:
         began = run.leftovers
     else:
         return
@@ -109,10 +115,17 @@ def delete_and_wait(
     deleter: Deleter,
     until: WaitUntil,
     deadline: float,
-    parts: Sequence[Part] = (),
+    # What else each turn does, before the deletes.
+    first: Sequence[Callable[[], None]] = (),
     more_may_come: Callable[[], bool] = lambda: False,
 ) -> None:
     """Run the loop until the deletes have got as far as asked, and the ledgers say so."""
+
+    poller = Poller(loop)
+
+    def turn() -> None:
+        for step in (loop.write, *first, deleter.act, poller.act):
+            step()
 
     def done() -> bool:
         if deleter.waiting(until, deadline) or more_may_come():
@@ -124,7 +137,7 @@ def delete_and_wait(
         return not again
 
     try:
-        loop.run(loop.write, [*parts, deleter, Poller(loop)], done)
+        loop.run(turn, done)
     finally:
         loop.workers.drop_queued(DELETES)
 

@@ -36,7 +36,7 @@ def extend(world: World, ledger: Ledger, by: float) -> RunRecord:
 def _turn(world: World, ledger: Ledger) -> Iterator[None]:
     """Wait for the run's other extends, so that each adds to what the one before it left."""
     run, until, hold = ledger.run, world.runtime.now() + _LONGEST_WAIT, None
-    while ledger.store and not hold:
+    while not hold:
         try:
             # No run id has a dot, so this is not the hold of any `up`.
             hold = ledger.store.hold(f"{run.id}.extend", hold_term(run.timing.poll))
@@ -50,5 +50,4 @@ def _turn(world: World, ledger: Ledger) -> Iterator[None]:
     try:
         yield
     finally:
-        if hold:
-            hold.release()
+        hold.release()

@@ -18,14 +18,12 @@ from provisioner.policy.up import HandedOver
 from provisioner.resources.cluster.readiness import ReadinessChecks
 from provisioner.resources.cluster.tracking import tracked_clusters
 from provisioner.state.records import RunRecord
-from provisioner.workflows.hand_over import HandOver
+from provisioner.workflows.hand_over import HAND_OVER_GRACE, HandOver
 from provisioner.workflows.start import Started
 
 # Up gives up on a store whose writes have failed for this many polls. One that does not answer
 # at all gets at least the seconds too.
 _POLLS_WITHOUT_STORE, _SECONDS_WITHOUT_ANSWER = 12, 60.0
-# A hand-over that is under way when the time runs out or a signal comes gets this long to finish.
-_HAND_OVER_GRACE = 1.5
 
 
 class UpControl:
@@ -94,12 +92,9 @@ class GivingUp:
         hold = self._started.hold
         return not hold.lost and self._loop.now() < hold.certain_until
 
-    def may_create(self) -> bool:
-        return self.holds_run() and not self._control.stopped
-
     def may_decide(self) -> bool:
-        # A ledger with no store is the copy of a run in use, which is never rolled back.
-        return self.may_create() and not (self.ending and self._ledger.store is None)
+        """Whether this process may still send creates, and decide on deletes."""
+        return self.holds_run() and not self._control.stopped
 
     def has_outcome(self) -> bool:
         state = self._ledger.run.state
@@ -146,8 +141,8 @@ class GivingUp:
     def _asked_to_end(self) -> Ending | None:
         loop, signalled_at = self._loop, self._loop.world.cancellation.requested_at
         if self._may_be_stored_as_ready and loop.writer.writing(self._ledger):
-            loop.wake_at(signalled_at + _HAND_OVER_GRACE)
-            if loop.now() < signalled_at + _HAND_OVER_GRACE:
+            loop.wake_at(signalled_at + HAND_OVER_GRACE)
+            if loop.now() < signalled_at + HAND_OVER_GRACE:
                 return None
         if loop.world.cancellation.requested:
             return Ending("interrupted", INTERRUPTED)
@@ -182,7 +177,7 @@ class GivingUp:
         if isinstance(failure := self._hand_over.result, Failure):
             ttl_passed = failure.error_class == "timeout"
             return Ending("failed", failure, keep=self._keep, exhausted=ttl_passed)
-        deadline = self._deadline + _HAND_OVER_GRACE * self._hand_over.started
+        deadline = self._deadline + HAND_OVER_GRACE * self._hand_over.started
         if self._loop.now() < deadline:
             self._loop.wake_at(deadline)
             return None

@@ -20,7 +20,7 @@ from provisioner.errors import UsageError
 from provisioner.policy.deletes import CLEANUP_TIMEOUT, WaitUntil, is_doomed_or_expired, shared_poll
 from provisioner.policy.leftovers import awaits_sweep
 from provisioner.policy.outcomes import may_be_rolled_back
-from provisioner.resources import kinds
+from provisioner.resources import new_loop
 from provisioner.resources.cluster.by_label import SearchLimits, SearchResult, find_expired
 from provisioner.resources.leftovers.part import Leftovers
 from provisioner.resources.network.by_description import add_network_parts
@@ -54,7 +54,7 @@ def sweep(
     now = world.runtime.now()
     deadline = now + max(timeout, SHORTEST_TIMEOUT)
     limits = SearchLimits.of(poll, now, deadline, until)
-    loop = Loop(world, kinds(world, limits.poll), limits.poll, is_doomed_or_expired)
+    loop = new_loop(world, limits.poll, is_doomed_or_expired)
     finder = _Finder(loop, scan, limits, dry_run=dry_run, follow_ledgers_poll=poll is None)
     leftovers = Leftovers(loop, until, now + timeout, dry_run=dry_run)
     deleter = Deleter(loop, leftovers.before_delete, dry_run=dry_run)
@@ -63,7 +63,9 @@ def sweep(
         return finder.searching() or leftovers.waiting()
 
     try:
-        delete_and_wait(loop, deleter, until, now + timeout, [finder, leftovers], more_may_come)
+        delete_and_wait(
+            loop, deleter, until, now + timeout, [finder.act, leftovers.act], more_may_come
+        )
         cleanup = leftovers.added_to(replace(report(loop, until), problems=finder.problems()))
         if dry_run:
             clusters, networks = (
@@ -216,7 +218,7 @@ class _Finder:
         if not self._world.runtime.clock.is_set and not run.finished(-math.inf):
             return  # The store had no open run when the sweep began, so Google's time is unknown.
         self._recorded_tokens.update(record.token for record in live)
-        ledger = Ledger(None, run) if self._dry_run else ledger
+        ledger = Ledger.in_memory(run) if self._dry_run else ledger
         if due:
             self._add(ledger)
         if due or not live:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from provisioner.engine.world import World
 from provisioner.errors import UsageError
 from provisioner.gke import labels
 from provisioner.gke.client import CallError
-from provisioner.policy.outcomes import doom, expiry_after, latest_expired_label
+from provisioner.policy.outcomes import as_time, doom, expiry_after, latest_expired_label
 from provisioner.resources.cluster.kind import read_own
 from provisioner.spec import Spec
 from provisioner.spec.digests import key_digests
@@ -20,6 +22,19 @@ from provisioner.state.ledger import Ledger
 from provisioner.state.records import ClusterRecord, Key, Record, RunRecord, TimingRecord
 from provisioner.state.store import LONGEST_TERM, Hold
 from provisioner.workflows.routes import plan_routes
+
+
+@dataclass(frozen=True)
+class UpOptions:
+    keep_on_failure: bool = False
+    wait_cleanup: bool = False
+    readiness: bool = True
+    # The caller goes on once the run is ready, and redundant clusters are deleted meanwhile.
+    clean_up_in_background: bool = False
+    kubeconfig: Path | None = None
+    artifacts: Path | None = None
+    # A resumed run gets a whole TTL again, unless more than this share of one is left.
+    renew_below: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -35,6 +50,16 @@ class Started:
     checked: frozenset[Key] = frozenset()
     # It is a spare, which a job may claim at any moment. So only a stored rollback is acted on.
     claimable: bool = False
+
+    def deadline(self, spec: Spec) -> float:
+        """Return when Up gives up, which is no later than the run's expiry."""
+        return min(self.began + spec.timeout, as_time(self.ledger.run.expires_at))
+
+    def expiry(self, spec: Spec, options: UpOptions) -> int | None:
+        """Return the expiry that the run is to have at its hand-over."""
+        stored = self.ledger.run.expires_at
+        is_short = as_time(stored) - self.began <= options.renew_below * (spec.ttl or math.inf)
+        return expiry_after(spec.ttl, self.began) if self.resumed and is_short else stored
 
 
 def hold_run(world: World, run_id: str, spec: Spec) -> Hold:

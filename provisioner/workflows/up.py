@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 from provisioner.engine.deleter import Deleter
-from provisioner.engine.loop import Loop, Part, Tracked
+from provisioner.engine.loop import Tracked
 from provisioner.engine.poller import Poller
 from provisioner.engine.sender import Sender
 from provisioner.engine.world import World
 from provisioner.errors import Failure
 from provisioner.policy import up as policy
-from provisioner.policy.deletes import CLEANUP_TIMEOUT, WaitUntil
+from provisioner.policy.deletes import CLEANUP_TIMEOUT, WaitUntil, goes_with_its_project
 from provisioner.policy.groups import groups_of, winners
-from provisioner.policy.outcomes import Ending, as_time, expiry_after, move_expiry
-from provisioner.resources import kinds
+from provisioner.policy.outcomes import Ending, as_time
+from provisioner.resources import new_loop
 from provisioner.resources.cluster.claim_labels import ClaimLabels
 from provisioner.resources.cluster.compute_errors import ComputeErrors
 from provisioner.resources.cluster.diagnostics import Diagnostics
@@ -27,28 +25,14 @@ from provisioner.resources.cluster.teardown import Teardown
 from provisioner.resources.leftovers.part import Leftovers
 from provisioner.results import Cleanup
 from provisioner.spec import Spec
-from provisioner.state.ledger import Edit, Ledger
-from provisioner.state.records import ClusterRecord, RunRecord
+from provisioner.state.ledger import Edit
+from provisioner.state.records import ClusterRecord, ResourceRecord, RunRecord
+from provisioner.workflows.check_again import check_again
 from provisioner.workflows.giving_up import GivingUp, UpControl
 from provisioner.workflows.hand_over import HandOver
 from provisioner.workflows.obstacles import ObstacleWatch
-from provisioner.workflows.start import Started
+from provisioner.workflows.start import Started, UpOptions
 from provisioner.workflows.stockout_board import BoardWriter
-
-OnReady = Callable[[RunRecord], None]
-
-
-@dataclass(frozen=True)
-class UpOptions:
-    keep_on_failure: bool = False
-    wait_cleanup: bool = False
-    readiness: bool = True
-    # The caller goes on once the run is ready, and redundant clusters are deleted meanwhile.
-    clean_up_in_background: bool = False
-    kubeconfig: Path | None = None
-    artifacts: Path | None = None
-    # A resumed run gets a whole TTL again, unless more than this share of one is left.
-    renew_below: float = 1.0
 
 
 def up(
@@ -57,37 +41,30 @@ def up(
     started: Started,
     options: UpOptions,
     control: UpControl,
-    on_ready: OnReady,
+    on_ready: Callable[[RunRecord], None],
 ) -> RunRecord:
     """Return the run as Up leaves it. Any state but `ready` means that Up failed."""
-    ending = None
-    if started.ledger.run.state == "ready":
-        ending = _check_again(world, spec, started, options, control)
-    return _Up(world, spec, started, options, control, ending).run(on_ready)
-
-
-def _check_again(
-    world: World, spec: Spec, started: Started, options: UpOptions, control: UpControl
-) -> Ending | None:
-    """Check a run that was handed over before, and return why it is not ready if it is not.
-
-    Somebody may be using its clusters. So the check works on a copy in memory, and has no deleter.
-    """
-    run = started.ledger.run
-    won = {attempt.number for attempt in run.attempts if attempt.outcome == "won"}
-    clusters = tuple(record for record in run.clusters if record.attempt in won)
-    copy = Ledger(None, replace(run, state="creating", clusters=clusters))
-    options = replace(options, keep_on_failure=True)
-    handed_over = _Up(world, spec, replace(started, ledger=copy), options, control).check_only()
-    if handed_over is None:
-        return policy.not_ready_again(copy.run)
-    if handed_over.new_expiry:
-        started.ledger.remember(partial(move_expiry, new=handed_over.new_expiry))
-    return None
+    ledger = started.ledger
+    ending = check_again(world, spec, started, options) if ledger.run.state == "ready" else None
+    work = _Up(world, spec, started, options, control, ending)
+    try:
+        work.create_until_ready()
+        if ledger.run.state == "ready":
+            on_ready(ledger.run)
+        work.delete_what_is_unwanted()
+    except Exception as bug:
+        # Even our own fault must not leak clusters.
+        work.giving_up.fail(Failure("unknown", f"gke-provisioner itself failed: {bug!r}"))
+        work.delete_what_is_unwanted()
+        raise
+    finally:
+        work.close()
+    work.giving_up.warn_if_not_rolled_back()
+    return ledger.run
 
 
 class _Up:
-    """Puts the loop and its parts together for one run. It belongs to the loop's thread."""
+    """Owns one run's loop, and belongs to its thread. `_turn` is all that the loop does."""
 
     def __init__(
         self,
@@ -96,101 +73,97 @@ class _Up:
         started: Started,
         options: UpOptions,
         control: UpControl,
-        ending: Ending | None = None,
+        ending: Ending | None,
     ) -> None:
-        self._options, self._control, self._ledger = options, control, started.ledger
-        run, artifacts = started.ledger.run, options.artifacts
-        self._groups = groups_of(spec, run)
-        self._loop = loop = Loop(world, kinds(world, run.timing.poll, spec), run.timing.poll)
-        loop.add(started.ledger)
-        deadline = min(started.began + spec.timeout, as_time(run.expires_at))
-        left = as_time(run.expires_at) - started.began
-        renew = started.resumed and left <= options.renew_below * (spec.ttl or math.inf)
-        expires_at = expiry_after(spec.ttl, started.began) if renew else run.expires_at
+        ledger, artifacts, deadline = started.ledger, options.artifacts, started.deadline(spec)
+        self._options, self._control, self._ledger = options, control, ledger
+        self._groups = groups_of(spec, ledger.run)
+        self._deciding, self._cleanup_deadline = True, math.inf
+        self._loop = loop = new_loop(world, ledger.run.timing.poll, spec=spec)
+        loop.add(ledger)
+        # A resumed run's resources may have changed since they were recorded.
+        resumed = (one for one in ledger.run.resources if one.seen or one.operation)
+        loop.read_soon.update(one.key for one in resumed if one.wanted)
 
-        self._poller = poller = Poller(loop)
-        labels = ClaimLabels(loop, spec, started.checked)
-        self._checks = checks = ReadinessChecks(
-            loop, spec, options.readiness, artifacts, started.checked, held_back=labels.changing
+        self._sender, self._poller = Sender(loop), Poller(loop)
+        self._compute_errors, self._obstacles = ComputeErrors(loop), ObstacleWatch(loop, ledger)
+        self._board = BoardWriter(loop, ledger, spec.stockout_memory)
+
+        self._claim_labels = ClaimLabels(loop, spec, started.checked)
+        self._checks = ReadinessChecks(loop, spec, options.readiness, artifacts, started.checked)
+        expires_at = started.expiry(spec, options)
+        self._hand_over = HandOver(loop, self._poller, options.kubeconfig, expires_at, deadline)
+
+        keep = options.keep_on_failure
+        self.giving_up = GivingUp(
+            loop, started, control, self._checks, self._hand_over, deadline, keep, ending
         )
-        self._hand_over = hand_over = HandOver(
-            loop, poller, self._finished_winners, options.kubeconfig, expires_at, deadline
-        )
-        self._giving_up = GivingUp(
-            loop, started, control, checks, hand_over, deadline, options.keep_on_failure, ending
-        )
-        self._sender = Sender(loop, self._giving_up.may_create, poller.read_soon)
-        self._diagnostics = Diagnostics(loop, artifacts, checks.unchecked)
+        self._diagnostics = Diagnostics(loop, artifacts, self._checks.unchecked)
         self._teardown = Teardown(loop, spec, artifacts)
         self._leftovers = Leftovers(loop, "accepted")
-        self._deleter = Deleter(loop, self._delete_must_wait)
-        self._board = BoardWriter(loop, started.ledger, spec.stockout_memory)
-        self._obstacles = ObstacleWatch(loop, started.ledger)
-        self._parts: list[Part] = [
-            *(self._sender, labels, checks, self._diagnostics, self._leftovers, self._deleter),
-            *(self._board, self._obstacles, hand_over, poller, ComputeErrors(loop)),
-        ]
-        for record in run.resources:
-            if record.wanted and (record.seen or record.operation):
-                poller.read_soon(record.key)
-        self._deciding, self._cleanup_deadline = True, math.inf
+        self._deleter = Deleter(loop, self._delete_must_wait, left_for_later=_left_for_down)
 
-    def run(self, on_ready: OnReady) -> RunRecord:
-        try:
-            self._create()
-            if self._ledger.run.state == "ready":
-                on_ready(self._ledger.run)
-            self._clean_up()
-        except Exception as bug:
-            # Even our own fault must not leak clusters.
-            self._giving_up.fail(Failure("unknown", f"gke-provisioner itself failed: {bug!r}"))
-            self._clean_up()
-            raise
-        finally:
-            self._close()
-        self._giving_up.warn_if_not_rolled_back()
-        return self._ledger.run
-
-    def check_only(self) -> policy.HandedOver | None:
-        """Go as far as the hand-over, without creating or deleting anything."""
-        self._parts = [self._checks, self._diagnostics, self._hand_over, self._poller]
-        try:
-            self._create()
-            self._turn_until(lambda: not self._diagnostics.saving_any())
-        finally:
-            self._close()
-        return self._handed_over() if self._ledger.run.state == "ready" else None
-
-    def _create(self) -> None:
-        self._turn_until(self._giving_up.has_outcome)
+    def create_until_ready(self) -> None:
+        """Return once the run is stored as `ready`, or has failed or been stopped."""
+        self._turn_until(self.giving_up.has_outcome)
         self._deciding = False
 
-    def _clean_up(self) -> None:
+    def delete_what_is_unwanted(self) -> None:
+        """Stay for the deletes of the redundant clusters or, after a failure, of all."""
         self._cleanup_deadline = self._loop.now() + CLEANUP_TIMEOUT
         self._turn_until(self._cleaned_up)
         if not self._control.end_cleanup or self._ledger.run.state != "ready":
-            self._loop.finish_writing(math.inf, self._decision(), self._giving_up.as_ended)
+            self._loop.finish_writing(math.inf, self._decision(), self.giving_up.as_ended)
         for problem in self._leftovers.added_to(Cleanup()).problems:
             self._loop.warn_once(problem)
 
-    def _close(self) -> None:
+    def close(self) -> None:
         self._loop.workers.drop_queued()
         self._checks.close()
         self._teardown.close()
 
     def _turn_until(self, done: Callable[[], bool]) -> None:
-        def write() -> None:
-            self._giving_up.check()
-            self._loop.write(self._decision(), self._giving_up.as_ended)
-
         with self._control.waking(self._loop.workers.wake):
-            self._loop.run(write, self._parts, done)
+            self._loop.run(self._turn, done)
+
+    def _turn(self) -> None:
+        """Each step looks at the records, and starts the calls that they need on other threads."""
+        self._decide_and_store()
+        self._send_creates()
+        self._check_running_clusters()
+        self._send_deletes()
+        self._hand_over.act(self._finished_winners())
+        self._poller.act()
+        self._watch_for_stockouts()
+
+    def _decide_and_store(self) -> None:
+        self.giving_up.check()
+        self._loop.write(self._decision(), self.giving_up.as_ended)
+
+    def _send_creates(self) -> None:
+        if self.giving_up.may_decide():
+            self._sender.act()
+        self._obstacles.act()
+
+    def _check_running_clusters(self) -> None:
+        self._claim_labels.act()
+        self._checks.act(not_to_set_up=self._claim_labels.changing())
+
+    def _send_deletes(self) -> None:
+        self._diagnostics.act()
+        self._leftovers.act()
+        self._deleter.act()
+
+    def _watch_for_stockouts(self) -> None:
+        self._compute_errors.act()
+        self._board.act()
 
     def _decision(self) -> Edit | None:
-        loop, giving_up = self._loop, self._giving_up
+        loop, giving_up = self._loop, self.giving_up
         undecided = self._deciding or self._ledger.stored.state == "creating"
         if not undecided or not giving_up.may_decide():
             return None
+        result = self._hand_over.result
         snapshot = policy.Snapshot(
             now=loop.now(),
             groups=self._groups,
@@ -201,19 +174,17 @@ class _Up:
             obstacles=self._obstacles.snapshot(),
             sends=self._sender.snapshot(),
             ending=giving_up.ending,
-            handed_over=self._handed_over(),
+            handed_over=result if isinstance(result, policy.HandedOver) else None,
         )
         return partial(policy.decide, snapshot=snapshot)
-
-    def _handed_over(self) -> policy.HandedOver | None:
-        result = self._hand_over.result
-        return result if isinstance(result, policy.HandedOver) else None
 
     def _finished_winners(self) -> list[ClusterRecord]:
         """Return the winners once nothing is left to do for any of them, and until then none."""
         run = self._ledger.run
         found = winners(run, self._groups) if run.state == "creating" else []
-        return found if all(map(self._checks.finished, found)) else []
+        relabelling = self._claim_labels.changing()
+        finished = (self._checks.finished(one) and one.key not in relabelling for one in found)
+        return found if all(finished) else []
 
     def _delete_must_wait(self, one: Tracked) -> bool:
         noting = self._leftovers.before_delete(one)
@@ -231,3 +202,8 @@ class _Up:
         busy = self._deleter.waiting(until, deadline) or self._diagnostics.saving_any()
         sweeping = self._loop.now() < deadline and self._leftovers.waiting()
         return not (busy or sweeping or self._board.writing())
+
+
+def _left_for_down(run: RunRecord, record: ResourceRecord) -> bool:
+    """The user is waiting for a run that is ready, and its `down` deletes what Up has not."""
+    return run.state == "ready" or goes_with_its_project(run, record)

@@ -143,7 +143,7 @@ def rebuild_run(world: World, run_id: str, found: Sequence[GkeCluster], poll: fl
         attempts=(),
         clusters=tuple(records),
     )
-    return Ledger(None, run)
+    return Ledger.in_memory(run)
 
 
 def _record(cluster: GkeCluster, now: float) -> ClusterRecord:

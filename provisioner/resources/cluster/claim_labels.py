@@ -47,8 +47,8 @@ class ClaimLabels:
                     job = partial(put_on_own_labels, self._loop.world, self._spec, run, record)
                     self._loop.workers.start(_RELABELS, one.key, job, lambda _: None)
 
-    def changing(self, record: ClusterRecord) -> bool:
-        return self._loop.workers.running(_RELABELS, record.key)
+    def changing(self) -> set[Key]:
+        return {key for key in self._tried if self._loop.workers.running(_RELABELS, key)}
 
 
 def put_on_own_labels(world: World, spec: Spec, run: RunRecord, record: ClusterRecord) -> None:

@@ -19,7 +19,7 @@ from provisioner.state.records import ClusterRecord, Key
 
 _BUNDLES = Lane("diagnostics", 8)
 # A delete waits this long at most, also where the disk hangs or other bundles are ahead.
-_LONGEST_WAIT = 45.0
+LONGEST_SAVE = 45.0
 
 
 class Diagnostics:
@@ -40,7 +40,7 @@ class Diagnostics:
                 and not record.deleting
                 and one.key not in self._until
             ):
-                self._until[one.key] = loop.now() + _LONGEST_WAIT
+                self._until[one.key] = loop.now() + LONGEST_SAVE
                 folder = bundle_folder(self._artifacts, record)
                 job = partial(self._write, folder, one, record, record.failure, loop.reader(one))
                 loop.workers.start(_BUNDLES, one.key, job, partial(loop.say, "notice", one.key))

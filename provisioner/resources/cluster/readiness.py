@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -36,11 +36,7 @@ class ReadinessChecks:
         enabled: bool,
         artifacts: Path | None,
         passed: Iterable[Key],
-        *,
-        # While this is true of a cluster, its `setup` does not start and it is not finished.
-        held_back: Callable[[ClusterRecord], bool],
     ) -> None:
-        self._held_back = held_back
         self._loop, self._artifacts = loop, artifacts
         self._profiles = {profile.name: profile for profile in spec.up}
         # The profiles whose clusters are taken to be ready once GKE says that they run.
@@ -62,11 +58,11 @@ class ReadinessChecks:
     def finished(self, record: ClusterRecord) -> bool:
         """Whether nothing is left to check or set up."""
         found = self._loop.tracked[record.key].found
-        if not (found and found.reachable and self._has_passed(record)) or self._held_back(record):
+        if not (found and found.reachable and self._has_passed(record)):
             return False
         return record.set_up or not self._profiles[record.profile].setup
 
-    def act(self) -> None:
+    def act(self, *, not_to_set_up: Container[Key]) -> None:
         for one, record in tracked_clusters(self._loop):
             run, cluster = one.ledger.run, cluster_of(one)
             if run.state != "creating" or not is_sound(run, record):
@@ -78,7 +74,7 @@ class ReadinessChecks:
                 if self._began_reconciling(one.key, cluster):
                     self._passed.discard(one.key)
                 won = run.attempts[record.attempt - 1].outcome == "won"
-                may_set_up = won and not self._held_back(record)
+                may_set_up = won and one.key not in not_to_set_up
                 if not self._has_passed(record) or (may_set_up and not self.finished(record)):
                     self._start(one, record, cluster)
 

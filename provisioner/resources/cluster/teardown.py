@@ -58,7 +58,11 @@ class Teardown:
         if key not in self._tasks:
             task = self._tasks[key] = ClusterTask(loop.world.runtime)
             # A pointer may have led `down` to a store other than its own.
-            world = replace(loop.world, store=one.ledger.store or loop.world.store)
+            world = (
+                loop.world
+                if one.ledger.is_in_memory
+                else replace(loop.world, store=one.ledger.store)
+            )
             job = partial(self._run, world, loop.reader(one), one.ledger.run, record, task)
             loop.workers.start(_TEARDOWNS, key, job, partial(self._report, key))
         return loop.workers.running(_TEARDOWNS, key)

@@ -100,7 +100,7 @@ class Leftovers:
         problems = [*cleanup.problems, *self._problems, *self._clearings.problems]
         hurried = self._until == "now" or (self._until != "gone" and world.cancellation.requested)
         for one, subject in self._subjects() if not self._dry_run else ():
-            record, stored = one.record, one.ledger.store is not None
+            record, stored = one.record, not one.ledger.is_in_memory
             if not self._expects_deletes(subject) or not (record.gone or record.deleting):
                 continue
             then = "The next run, `down` or the janitor will finish that."

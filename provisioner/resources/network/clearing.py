@@ -78,7 +78,9 @@ class Clearing:
         found = self.world.gke(self.poll).retry(partial(read, record), until=self.deadline)
         if found is None or owner_of(record, found, self.run.timing.settle) != "ours":
             return None
-        step = after_fresh_read(record, found, self.world.runtime.now(), create_just_ended=False)
+        step = after_fresh_read(
+            self.run, record, found, self.world.runtime.now(), create_just_ended=False
+        )
         due = step in ("delete", "wait")
         return Item.of(record.project, "networks", found.details) if due else None
 

@@ -6,31 +6,24 @@ Nothing here creates, deletes or stores anything.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
-from provisioner.engine.reader import Reader
 from provisioner.engine.world import World
-from provisioner.errors import REPEATABLE, Failure, ProvisionError
+from provisioner.errors import Failure
 from provisioner.gke.resources import GkeCluster
-from provisioner.policy.observations import Observation, absorb
-from provisioner.policy.outcomes import INTERRUPTED
+from provisioner.policy.observations import absorb_into
 from provisioner.policy.spares.versions import wrong_version
-from provisioner.resources.cluster.check import check_cluster
-from provisioner.resources.cluster.commands import Cancelled, ClusterTask
+from provisioner.resources.cluster.commands import ClusterTask
 from provisioner.resources.cluster.identity import note_meanwhile
 from provisioner.resources.cluster.kind import ClusterKind
 from provisioner.resources.cluster.request import settings_of
-from provisioner.results import Event, EventKind
-from provisioner.runtime import Backoff
 from provisioner.spec import Profile, Spec
 from provisioner.state.records import ClusterRecord, RunRecord
+from provisioner.workflows.check import all_or_first_failure, read_afresh, survey
 from provisioner.workflows.giving_up import UpControl
-from provisioner.workflows.spares.reading import QUICK_POLL, QUICK_TRIES, call_all
-
-T = TypeVar("T")
+from provisioner.workflows.spares.reading import QUICK_POLL, QUICK_TRIES
 
 # A cluster's own workloads may still be starting for this many seconds after its create has ended.
 _STARTING = 60.0
@@ -55,7 +48,7 @@ class FreshRead:
 def read_clusters(world: World, spec: Spec, run: RunRecord) -> list[FreshRead] | Failure:
     """Read each of the run's wanted clusters. One that is lost or upgraded is a failure."""
     reads = [partial(_read, world, spec, run, one) for one in run.clusters if one.wanted]
-    return _all_or_first_failure(world, reads, math.inf)
+    return all_or_first_failure(world, reads, math.inf, "The spare")
 
 
 def survey_clusters(
@@ -82,31 +75,23 @@ def survey_clusters(
     ]
     try:
         with control.waking(cancel):
-            return _all_or_first_failure(world, surveys, until)
+            return all_or_first_failure(world, surveys, until, "The spare")
     finally:
         cancel()
 
 
 def _read(world: World, spec: Spec, run: RunRecord, record: ClusterRecord) -> FreshRead | Failure:
-    runtime, kind = world.runtime, ClusterKind(world, QUICK_POLL, spec)
-    reader = Reader(kind, runtime.clock, record, run.timing.settle, False, wait_for_operation=False)
-    for tries in range(1, QUICK_TRIES + 1):
-        reading = reader.read()
-        error = None if reading.found else reading.error
-        if not error or error.error_class not in REPEATABLE or tries == QUICK_TRIES:
-            break
-        runtime.sleep(Backoff(runtime, QUICK_POLL).delay(tries))
-    if error:
-        return Failure(error.error_class, f"{record.name} cannot be read: {error.message}")
-    record = _after(run, record, reading.observations, runtime.now())
-    if record.failure or record.deleting or not reading.found:
-        lost = f"{record.name} has been deleted, or has lost its provision-token label."
-        return record.failure or Failure("not_found", lost)
+    kind = ClusterKind(world, QUICK_POLL, spec)
+    read = read_afresh(world, kind, run, record, poll=QUICK_POLL, tries=QUICK_TRIES)
+    if isinstance(read, Failure):
+        return read
+    record, reading = read
+    cluster = reading.details
     profile = next(one for one in spec.up if one.name == record.profile)
-    if wrong := wrong_version(settings_of(profile, run, record), reading.found.details):
+    if wrong := wrong_version(settings_of(profile, run, record), cluster):
         return Failure("invalid", f"{record.name} is {wrong}.")
     ended_at = (reading.operation and reading.operation.ended_at) or record.ended_at or math.inf
-    return FreshRead(record, reading.found.details, ended_at < runtime.now() - _STARTING)
+    return FreshRead(record, cluster, ended_at < world.runtime.now() - _STARTING)
 
 
 def _survey(
@@ -120,39 +105,6 @@ def _survey(
     record = read.record
     if not (readiness and profile.readiness):
         return record
-
-    def say(kind: EventKind, line: str) -> None:
-        where = run.id, record.profile, record.location, record.name
-        world.emit(Event(kind, f"{record.name}: {line}", world.runtime.now(), *where))
-
-    identity = note_meanwhile(world, read.cluster)
-    check = partial(check_cluster, world, run, record, read.cluster, profile)
-    try:
-        check(say=say, sleep=task.sleep, timeout=_POLLS_TO_RECOVER * run.timing.poll, passes=1)
-    except Cancelled:
-        return INTERRUPTED
-    except ProvisionError as error:
-        # Only the first line is stored, since the rest may quote the cluster's logs.
-        first, _, rest = str(error).partition("\n")
-        if rest:
-            say("warning", str(error))
-        return Failure(error.error_class, f"{record.name}: {first}")
-    return _after(run, record, identity(), world.runtime.now())
-
-
-def _after(
-    run: RunRecord, record: ClusterRecord, seen: Sequence[Observation], now: float
-) -> ClusterRecord:
-    return absorb(replace(run, clusters=(record,)), {record.key: seen}, now).clusters[0]
-
-
-def _all_or_first_failure(
-    world: World, calls: Sequence[Callable[[], T | Failure]], until: float
-) -> list[T] | Failure:
-    problems: list[str] = []
-    results = list(call_all(world, until, dict(enumerate(calls)), problems, "The spare").values())
-    if world.cancellation.requested:
-        return INTERRUPTED
-    failures = [one for one in results if isinstance(one, Failure)]
-    failures += [Failure("timeout", problem) for problem in problems]
-    return failures[0] if failures else [one for one in results if not isinstance(one, Failure)]
+    identity, timeout = note_meanwhile(world, read.cluster), _POLLS_TO_RECOVER * run.timing.poll
+    failure = survey(world, run, record, read.cluster, profile, task, timeout=timeout, passes=1)
+    return failure or absorb_into(record, identity(), world.runtime.now())

@@ -32,8 +32,7 @@ from provisioner.workflows.spares.reading import (
     silent_locations,
 )
 from provisioner.workflows.spares.restock import Restock, Taken
-from provisioner.workflows.start import Started
-from provisioner.workflows.up import UpOptions
+from provisioner.workflows.start import Started, UpOptions
 
 # In seconds: how long a job waits for the store in all, and for GKE to show the spares.
 _STORE_BUDGET, _GKE_TIMEOUT = 2.0, 5.0

@@ -13,13 +13,12 @@ from provisioner.durations import format_duration
 from provisioner.engine.deadlines import wait_for
 from provisioner.engine.deleter import SHORTEST_TIMEOUT, Deleter
 from provisioner.engine.google_time import set_clock
-from provisioner.engine.loop import Loop
 from provisioner.engine.world import World
 from provisioner.errors import ProvisionError, UsageError
 from provisioner.policy.deletes import CLEANUP_TIMEOUT, WaitUntil, is_doomed_or_expired, shared_poll
 from provisioner.policy.pools import requested_pools
 from provisioner.policy.spares import match
-from provisioner.resources import kinds
+from provisioner.resources import new_loop
 from provisioner.results import Cleanup, CleanupError, UpError
 from provisioner.spec import Spec, Timing
 from provisioner.spec.profile import MAX_CLUSTERS
@@ -31,7 +30,7 @@ from provisioner.workflows.spares.listing import other_stocks
 from provisioner.workflows.spares.order import Orderer
 from provisioner.workflows.spares.reading import call_all, read_stocks
 from provisioner.workflows.spares.review import review
-from provisioner.workflows.up import UpOptions
+from provisioner.workflows.start import UpOptions
 
 # Each spare is polled by itself, and this many stay within GKE's limit of requests a minute.
 MAX_COUNT = 50
@@ -167,7 +166,7 @@ def _delete(world: World, ledgers: Sequence[Ledger], until: WaitUntil, deadline:
     if not ledgers:
         return Cleanup()
     poll = shared_poll([ledger.run.timing.poll for ledger in ledgers])
-    loop = Loop(world, kinds(world, poll), poll, is_doomed_or_expired)
+    loop = new_loop(world, poll, is_doomed_or_expired)
     for ledger in ledgers:
         loop.add(ledger)
     delete_and_wait(loop, Deleter(loop), until, deadline)

@@ -75,7 +75,7 @@ def down_with_claims(
     until = now() + min(max(deadline - now(), SHORTEST_TIMEOUT), _LONGEST_LOOK)
     for ledger in ledgers:
         store, run, unread = ledger.store, ledger.stored, list[str]()
-        if store and move_own_claims(replace(world, store=store), run, until, unread):
+        if move_own_claims(replace(world, store=store), run, until, unread):
             gained += filter(None, [Ledger.open(store, run.id)])
         # A run that got its clusters was not killed in mid-claim. Every job shares the stock's
         # records, so one that is damaged must not fail them all. The janitor reports it.

@@ -31,8 +31,8 @@ from provisioner.workflows.down import down
 from provisioner.workflows.giving_up import UpControl
 from provisioner.workflows.routes import plan_routes
 from provisioner.workflows.spares.check import read_clusters, survey_clusters
-from provisioner.workflows.start import Started, hold_run
-from provisioner.workflows.up import UpOptions, up
+from provisioner.workflows.start import Started, UpOptions, hold_run
+from provisioner.workflows.up import up
 
 # These failures of a check say more about the process that made it than about the spare.
 _NOT_THE_SPARES_FAULT = {"network", "permission", "timeout", "interrupted", *REPEATABLE}

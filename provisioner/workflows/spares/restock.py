@@ -23,7 +23,7 @@ from provisioner.state.spares import SlotId, SpareRecord, StockRecord
 from provisioner.workflows.spares.move_to_run import move_own_claims
 from provisioner.workflows.spares.order import Orderer
 from provisioner.workflows.spares.reading import Stocked
-from provisioner.workflows.up import UpOptions
+from provisioner.workflows.start import UpOptions
 
 # A job's process stays for this work until so many seconds after its Up has ended.
 _LONGEST_STAY = 4.5

@@ -2,8 +2,10 @@
 
 from tests.guarantees.breaks import HARMS, SIMULATION, SWEEP, Break
 
-_OVERWRITTEN = """copy = started.ledger
-    copy.update(lambda stored: replace(stored, state="creating"))"""
+_CHECK = "    failure = _check_and_hand_over(world, spec, started, options)\n"
+_OVERWRITE = """    from dataclasses import replace
+    started.ledger.update(lambda stored: replace(stored, state="creating"))
+"""
 
 _BREAKS = [
     (
@@ -16,9 +18,9 @@ _BREAKS = [
     ),
     (
         "`creating` never overwrites `ready`",
-        "workflows/up.py",
-        'copy = Ledger(None, replace(run, state="creating", clusters=clusters))',
-        _OVERWRITTEN,
+        "workflows/check_again.py",
+        _CHECK,
+        _OVERWRITE + _CHECK,
     ),
     (
         "a holder that is cut off does not roll back from memory",
