@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import pytest
 
@@ -10,15 +9,20 @@ from provisioner.gke import labels
 from provisioner.gke.resources import Address, GkeCluster
 from tests.support.virtual import PROJECT, Sim, spec
 
-RECORDED = json.loads((Path(__file__).parent / "recordings/gke-cluster.json").read_text())[
-    "cluster"
-]
+DESCRIBED = {
+    "name": "app",
+    "status": "RUNNING",
+    "createTime": "2026-03-01T08:00:00+00:00",
+    "locations": ["us-central1-a"],
+    "currentNodeCount": 1,
+    "nodePools": [{"initialNodeCount": 1, "config": {"machineType": "n4-standard-2"}}],
+}
 AT = Address(PROJECT, "us-central1-a", "app")
-CREATED = GkeCluster(AT, RECORDED).created_at
+CREATED = GkeCluster(AT, DESCRIBED).created_at
 
 
 def after_ten_hours(at=AT, **fields):
-    return describe(GkeCluster(at, RECORDED | fields), CREATED + 36000)
+    return describe(GkeCluster(at, DESCRIBED | fields), CREATED + 36000)
 
 
 def pool(machine, nodes=2, **config):
@@ -58,8 +62,11 @@ def test_it_shows_what_runs_from_one_listing_and_no_ledger():
     assert (theirs["ours"], theirs["owner"], theirs["machines"]) == (False, None, {"e2-medium": 9})
 
 
-def test_a_cluster_that_real_gke_described():
-    found = after_ten_hours()
+def test_a_cluster_that_real_gke_described(shared):
+    exchanges = json.loads((shared / "recordings/gke-cluster.json").read_text())["exchanges"]
+    real = next(one["response"] for one in exchanges if "masterAuth" in one["response"])
+    cluster = GkeCluster(AT, real)
+    found = describe(cluster, cluster.created_at + 36000)
     assert (found.machines, found.vcpu_hours) == ({"n4-standard-2": 1}, 20)
     assert found.estimated_cost == pytest.approx(10 * (0.10 + 0.181 / 2))
 

@@ -1,7 +1,6 @@
 """Clusters with nothing unhealthy that cannot be used, and usable ones that look unhealthy."""
 
 import json
-from pathlib import Path
 
 import pytest
 
@@ -19,7 +18,6 @@ ESSENTIALS = [
 PRESSURE = {"key": "node.kubernetes.io/disk-pressure", "effect": "NoSchedule"}
 METRICS = "/apis/metrics.k8s.io/v1beta1"
 TAINT = {"key": "dedicated", "value": "ci", "effect": "NoSchedule"}
-RECORDINGS = Path(__file__).parents[2] / "recordings/replies"
 
 
 def cause(cluster, expectation=None):
@@ -200,8 +198,10 @@ def test_gpus_are_not_counted_without_gkes_device_plugin(cluster):
     assert cluster.wait(with_gpus("DEFAULT", labels=labels)) == 10
 
 
-def test_recorded_dns_that_lacks_cpu_is_not_excused_by_the_gpu_nodes_taint():
-    recording = json.loads((RECORDINGS / "kubernetes-small-node-beside-gpu.json").read_text())
+def test_recorded_dns_that_lacks_cpu_is_not_excused_by_the_gpu_nodes_taint(shared):
+    recording = json.loads(
+        (shared / "recordings/kubernetes-small-node-beside-gpu.json").read_text()
+    )
     cluster = FakeCluster(
         *({**each, "kind": "Node"} for each in recording["nodes"]),
         *({**each, "kind": "Pod"} for each in recording["pods"]),

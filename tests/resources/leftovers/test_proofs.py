@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -16,8 +15,6 @@ from provisioner.resources.leftovers.proofs import (
 from provisioner.state.identity import ClusterIdentity
 from provisioner.state.records import ClusterRecord, Placement
 
-RECORDING = Path(__file__).parent / "recordings/compute-objects-of-gke.json"
-REAL = {name: one["data"] for name, one in json.loads(RECORDING.read_text())["excerpts"].items()}
 ROOT = "https://www.googleapis.com/compute/v1/projects/p"
 KUBE_SYSTEM, INGRESS = "11392c4f-4876-4299-b60e-869bb45e5d9b", "cb1d92fdea09d7d9"
 SERVICE, BALANCER = "128b7617-3cce-4d6f-8433-352f1d99c05f", "a128b76173cce4d6f8433352f1d99c05"
@@ -160,10 +157,16 @@ def test_an_identifier_that_was_copied_from_another_cluster_proves_nothing():
     assert verdict(item("instanceGroups", f"k8s-ig--{INGRESS}"), rules=[theirs]) == "doubted"
 
 
-def test_real_rules_are_told_apart_by_real_cluster_ids():
-    rules = [Item.of("p", "firewalls", one) for one in REAL["firewalls"]]
+@pytest.fixture
+def real(shared):
+    recording = json.loads((shared / "recordings/compute-objects-of-gke.json").read_text())
+    return {name: one["data"] for name, one in recording["excerpts"].items()}
+
+
+def test_real_rules_are_told_apart_by_real_cluster_ids(real):
+    rules = [Item.of("p", "firewalls", one) for one in real["firewalls"]]
     identity = replace(FROM_GKE, network=rules[0].network)
-    gke4 = replace(CLUSTER, identity=identity, **REAL["cluster_ids"][1])
+    gke4 = replace(CLUSTER, identity=identity, **real["cluster_ids"][1])
     assert {one.name for one in rules if verdict(one, gke4) != "not ours"} == {
         *(f"gke-gke4-3520a9df-{ending}" for ending in ("vms", "all", "master")),
         "k8s-fw-l7--8b12f35ea8442830",
@@ -171,8 +174,8 @@ def test_real_rules_are_told_apart_by_real_cluster_ids():
     assert set(learn(gke4, rules, ()).keys) == {"8b12f35ea8442830"}
 
 
-def test_identifiers_are_derived_as_gke_derives_them():
-    (node,) = REAL["node_identity"]
+def test_identifiers_are_derived_as_gke_derives_them(real):
+    (node,) = real["node_identity"]
     evidence = Evidence(replace(CLUSTER, name="gke1", id=node["metadata_cluster_uid"]))
     assert evidence.base32 == node["labels"]["goog-gke-cluster-id-base32"]
     assert evidence.is_node_tag(node["tags"]["items"][0])
