@@ -2,7 +2,7 @@
 
 import math
 
-OWNER = "provision-owner"
+OWNER, TOKEN = "provision-owner", "provision-token"
 
 
 def is_a_sweep(process, token):
@@ -37,4 +37,10 @@ def judge_rollback(oracle, earlier, ledger):
     require(not earlier["keep_on_failure"], "it was to be kept")
     refused = any(made.refusal for made in oracle.creates.values() if made.run == run)
     unwell = (one for one in oracle.made_by(run) if oracle.troubles(one) or one.status != "RUNNING")
-    require(refused or any(unwell), "nothing had failed")
+    asked = {(one["location"], one["name"]): one["token"] for one in earlier["clusters"]}
+    taken = any(
+        (one.location, one.name) in asked and one.labels.get(TOKEN) not in asked.values()
+        for one in oracle.cloud.history
+        if (one.gone_at or math.inf) > ledger["started_at"]
+    )
+    require(refused or taken or any(unwell), "nothing had failed")
