@@ -1,4 +1,4 @@
-"""Benchmarks with targets. docs/performance.md has their methods and results."""
+"""Benchmarks with targets. README.md has their methods and results."""
 
 import os
 

@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from tests.examples.pages import PAGES, name_of, parse
+from tests.examples.pages import MAINTAINER_PAGES, PAGES, name_of, parse
 
 pytestmark = pytest.mark.examples
 
@@ -33,7 +33,7 @@ def resolves(page, link):
     return unquote(url.fragment) in anchors(target)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name_of)
+@pytest.mark.parametrize("page", PAGES + MAINTAINER_PAGES, ids=name_of)
 def test_a_page_has_no_broken_link(page):
     inline = [child for token in parse(page) for child in token.children or ()]
     links = filter(None, (token.attrGet("href") or token.attrGet("src") for token in inline))
