@@ -100,8 +100,8 @@ BREAKS = [
     guard(
         "`report` deletes nothing",
         "findings",
-        "(covered or blocks)",
-        "True",
+        "one.verdict.proven and covered",
+        "one.verdict.proven",
         "test_report_deletes_nothing_and_gives_the_commands",
     ),
     Break(
