@@ -44,7 +44,10 @@ def recover(sim, *, down):
         with contextlib.suppress(ProvisionError):
             command(sim, "down", run_id).wait()
     sim.pass_time(3 * 3600)
-    sim.require(command(sim, "janitor").wait().ok, "the janitor failed in good weather")
+    # Where no job got a project, there is no ledger, and the janitor must say so.
+    has_ledgers = any(name.startswith(("runs/", "finished/")) for name in sim.objects)
+    swept = command(sim, "janitor").wait()
+    sim.require(swept.ok == has_ledgers, f"the janitor erred in good weather: {swept.problems}")
     sim.judge_the_end()
 
 
