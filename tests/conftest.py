@@ -29,7 +29,8 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     for name in [name for name in os.environ if name.upper().startswith(AMBIENT)]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))
-    monkeypatch.setenv("PYTHONPATH", str(GUARD))
+    # The sabotage check tests a copy of the source, which is not the installed one.
+    monkeypatch.setenv("PYTHONPATH", f"{GUARD}{os.pathsep}{Path(__file__).parents[1]}")
     monkeypatch.setenv("TEST_STRAY_CONNECTIONS", str(strays))
     monkeypatch.chdir(tmp_path)
     yield

@@ -55,8 +55,6 @@ def start(emulator):
             "stderr": subprocess.STDOUT,
         }
         env = os.environ | {"KUBETEST2_VERSION": "v-test"}
-        # The sabotage check runs a copy of the source, and not the installed one.
-        env["PYTHONPATH"] += os.pathsep + str(Path(__file__).parents[2])
         calls.append(Call(command, env=env, text=True, **pipes))
         return calls[-1]
 

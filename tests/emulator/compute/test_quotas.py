@@ -3,7 +3,7 @@ import pytest
 from tests.emulator.virtual import REGION, VirtualCloud, refusal
 
 T4 = [{"acceleratorType": "nvidia-tesla-t4", "acceleratorCount": "2"}]
-NODE = {"INSTANCES": 1, "IN_USE_ADDRESSES": 1, "SSD_TOTAL_GB": 100}
+NODE, DISK = {"INSTANCES": 1, "IN_USE_ADDRESSES": 1}, {"SSD_TOTAL_GB": 100}
 
 
 def usage(cloud, path=REGION):
@@ -24,7 +24,8 @@ def usage(cloud, path=REGION):
 def test_a_node_draws_on_the_quotas_of_its_series_until_it_is_gone(config, used):
     cloud = VirtualCloud()
     cloud.finish(cloud.create(nodeConfig=config))
-    assert usage(cloud) == NODE | used
+    # N4 boots from Hyperdisk, which has no metric among the region's.
+    assert usage(cloud) == NODE | used | ({} if "n4" in config["machineType"] else DISK)
     cloud.finish(cloud.delete())
     assert usage(cloud) == {}
 
