@@ -3,7 +3,7 @@
 #   provision run specs/staged-setup.yaml -- make e2e
 #
 # With a separate up and down, pass `down --spec`: the ledger holds no commands.
-# The janitor deletes only clusters, never their disks or load balancers.
+# The janitor runs none, and deletes only the disks and load balancers that it can prove ours.
 up:
 - name: staged
   location: us-central1-a

@@ -15,7 +15,10 @@ from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-MAINTAINER_PAGES = [ROOT / "benchmarks/README.md", ROOT / "tests/guarantees/README.md"]
+MAINTAINER_PAGES = [
+    ROOT / name
+    for name in ("CONTRIBUTING.md", "benchmarks/README.md", "tests/guarantees/README.md")
+]
 
 
 def parse(page):
