@@ -30,7 +30,7 @@ Nothing was looked for in Google Cloud. If the state has been lost, look by labe
 @click.option(
     "--spec",
     metavar="FILE",
-    help="Run this spec's teardown commands first, and keep leftovers unless it says delete.",
+    help="Run this spec's teardown commands first, and use its `leftovers` if that deletes less.",
 )
 @click.option("--allow-pending", is_flag=True, help="Only warn of what remains.")
 @options.no_wait
