@@ -14,7 +14,7 @@ from benchmarks.processes import Cost, Sandbox, sandbox, typical
 from benchmarks.report import Target, judge, print_table
 from provisioner.emulator import Cloud
 from provisioner.gke import labels
-from provisioner.state.ledger import encode
+from provisioner.state.ledger_format import encode
 from provisioner.state.records import RunRecord
 from tests.support.virtual import Sim, spec
 

@@ -13,7 +13,7 @@ from benchmarks.processes import Cost, Sandbox, sandbox
 from provisioner.emulator import Emulator
 from provisioner.emulator.kubernetes.hosting import loopback_tls
 from provisioner.gke import labels
-from provisioner.state.ledger import encode
+from provisioner.state.ledger_format import encode
 from provisioner.state.records import RunRecord
 from tests.support.virtual import Sim, spec
 
@@ -29,13 +29,14 @@ def add_run(emulator: Emulator, state: Path, model: RunRecord, number: int) -> s
     expires_at = int(time.time()) + (3600 if number % EXPIRED_ONE_IN else -3600)
     owned = labels.ownership(run_id, token, expires_at)
     cluster = emulator.cloud.add_cluster(project, record.location, f"app-{number}", owned)
+    record = replace(record, project=project, name=cluster.name, token=token, id=cluster.id)
     run = replace(
         model,
         id=run_id,
         endpoint=emulator.endpoint,
         expires_at=expires_at,
         profiles=tuple(replace(profile, project=project) for profile in model.profiles),
-        clusters=(replace(record, project=project, name=cluster.name, token=token, id=cluster.id),),
+        resources=(record,),
     )
     (state / "runs" / f"{run_id}.json").write_bytes(encode(run))
     return cluster.name

@@ -10,8 +10,14 @@ from typing import Any, Literal
 
 from provisioner.errors import REPEATABLE, ErrorClass, Failure, ProvisionError
 from provisioner.gke.classification import advice
-from provisioner.state.lease import Lease
-from provisioner.state.records import ClusterRecord, ClusterState, NetworkPart, RunRecord, RunState
+from provisioner.state.records import (
+    ClusterRecord,
+    ClusterState,
+    Lease,
+    NetworkPart,
+    RunRecord,
+    RunState,
+)
 
 EventKind = Literal[
     "started",

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from provisioner.gke.endpoint import GOOGLE
 from provisioner.results import Cluster, NetworkResource, Run
 from provisioner.runs.workspace import Workspace
-from provisioner.state.lease import Lease
+from provisioner.state.records import Lease
 
 
 def remaining_notes(workspace: Workspace, run: Run | None, *, kept: bool) -> list[str]:

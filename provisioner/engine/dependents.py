@@ -14,8 +14,12 @@ class Dependents:
     def __init__(self, loop: Loop) -> None:
         self._by_token: defaultdict[str, list[Tracked]] = defaultdict(list)
         for one in loop.live():
-            for token in one.record.dependencies:
-                self._by_token[token].append(one)
+            record, parent = one.record, one.ledger.run.parent_of(one.record)
+            # What goes with its parent has no delete of its own, so others wait for the parent's.
+            user = loop.tracked[parent.key] if parent and not one.should_delete else one
+            for token in record.needs + record.uses:
+                if token != record.parent:
+                    self._by_token[token].append(user)
 
     def of(self, one: Tracked) -> list[Tracked]:
         """Return all that is not gone and that depends on this resource, directly or not."""

@@ -18,7 +18,7 @@ from provisioner.engine.writer import LedgerWriter
 from provisioner.errors import MAX_TRIES
 from provisioner.policy import call_state
 from provisioner.policy.call_state import CallState, Reading
-from provisioner.policy.deletes import ShouldDelete, close_unsent, undeletable
+from provisioner.policy.deletes import ShouldDelete, close_unsent, follow_parents, undeletable
 from provisioner.policy.observations import Observation, absorb
 from provisioner.policy.ownership import Found
 from provisioner.results import Event, EventKind
@@ -47,6 +47,7 @@ class Tracked:
 
     ledger: Ledger
     record: ResourceRecord
+    # This is false for one whose parent is to be deleted, since that delete takes it too.
     should_delete: bool
     calls: CallState = field(default_factory=CallState)
     # The resource and its create operation, as they were last read.
@@ -219,7 +220,7 @@ class Loop:
         return changed
 
     def _closed(self, edit: Edit, now: float, run: RunRecord) -> RunRecord:
-        return close_unsent(edit(run), self._should_delete, now)
+        return close_unsent(follow_parents(edit(run)), self._should_delete, now)
 
     def _refresh(self, ledger: Ledger, assume: Edit) -> None:
         """Bring `tracked` and the events up to date with a ledger."""
@@ -228,6 +229,8 @@ class Loop:
         run, before = ledger.run, self._narrated[ledger]
         for record in run.resources:
             due, old = self._should_delete(run, record, now), self.tracked.get(record.key)
+            if due and (parent := run.parent_of(record)):
+                due = not self._should_delete(run, parent, now)
             if old is None:
                 self.tracked[record.key] = Tracked(ledger, record, due)
             elif old.record is not record or old.should_delete != due:

@@ -14,6 +14,7 @@ from provisioner.engine.workers import Lane
 from provisioner.errors import Failure
 from provisioner.gke.client import CallError
 from provisioner.policy.call_state import Reading
+from provisioner.policy.dependencies import serves_an_open_attempt
 from provisioner.policy.ownership import owner_of
 from provisioner.state.records import Key, ResourceRecord
 
@@ -165,6 +166,7 @@ def _under_way(one: Tracked) -> bool:
     if one.should_delete:
         left_alone = one.undeletable or calls.not_expired
         return calls.delete_tried and not left_alone and (record.creating or record.deleting)
-    if one.ledger.run.state != "creating" or record.failure or not record.may_exist:
+    usable = record.running and one.found and one.found.reachable
+    if usable or record.failure or not (record.wanted and record.may_exist):
         return False
-    return not (record.running and one.found and one.found.reachable)
+    return serves_an_open_attempt(one.ledger.run, record)

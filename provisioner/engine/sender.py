@@ -9,6 +9,7 @@ from provisioner.engine.loop import Loop
 from provisioner.engine.workers import Lane
 from provisioner.errors import MAX_TRIES
 from provisioner.gke.client import CallError
+from provisioner.policy.dependencies import serves_an_open_attempt
 from provisioner.policy.observations import Accepted, Failed, Refused
 from provisioner.policy.sends import SendState, collided, needs_send, send_at, stagger
 from provisioner.state.records import Key, ResourceRecord, RunRecord
@@ -51,7 +52,9 @@ class Sender:
     def _send(self, run: RunRecord, record: ResourceRecord) -> str | CallError | None:
         loop = self._loop
         # This job may have waited for a thread while the run moved on.
-        if not loop.tracked[record.key].record.wanted or loop.world.cancellation.requested:
+        latest = loop.tracked[record.key]
+        wanted = latest.record.wanted and serves_an_open_attempt(latest.ledger.run, record)
+        if not wanted or loop.world.cancellation.requested:
             return None
         try:
             return loop.kinds[record.kind].create(run, record)

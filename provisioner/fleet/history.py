@@ -11,7 +11,8 @@ from provisioner.engine.world import World
 from provisioner.fleet.run_summary import RunSummary, summarise
 from provisioner.fleet.tally import Tally
 from provisioner.gke.endpoint import is_local
-from provisioner.state.ledger import UnusableLedger, open_run_ids, read_run, retired_run_ids
+from provisioner.state.ledger import open_run_ids, read_run, retired_run_ids
+from provisioner.state.ledger_format import UnusableLedger
 from provisioner.state.local import LocalStore
 from provisioner.state.records import RunRecord
 from provisioner.state.store import StoreError, or_store_error

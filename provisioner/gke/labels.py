@@ -1,4 +1,7 @@
-"""The labels that say whose a cluster is and until when. They are a stored format (version 1)."""
+"""The labels that say whose a cluster is and until when. They are a stored format (version 2).
+
+Version 2 added `clean` to the values of LEFTOVERS. The labels carry no version number.
+"""
 
 from __future__ import annotations
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from provisioner.errors import REPEATABLE, Failure
+from provisioner.policy.dependencies import dependencies_of
 from provisioner.policy.groups import Group
 from provisioner.policy.next_location import tried_early
 from provisioner.policy.obstacles import Obstacles, blocked_by_own_clusters, other_runs_in_the_way
@@ -75,7 +76,7 @@ def _gravest_failure(run: RunRecord, group: Group, attempt: AttemptRecord) -> Fa
     """Return the attempt's gravest failure: one that is not retried outranks one that is."""
     clusters = run.clusters_of(attempt)
     failures = [failure for c in clusters if (failure := _resource_failure(c))]
-    for part in run.with_tokens(tuple(token for c in clusters for token in c.dependencies)):
+    for part in dependencies_of(run, clusters):
         if failure := _resource_failure(part):
             named = failure.message.startswith(part.name)
             failures.append(

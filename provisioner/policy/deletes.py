@@ -58,6 +58,19 @@ def close_unsent(run: RunRecord, should_delete: ShouldDelete, now: float) -> Run
     return run.with_resources(change)
 
 
+def follow_parents(run: RunRecord) -> RunRecord:
+    """Doom each resource whose parent is doomed, and mark as gone each whose parent has gone."""
+
+    def change(record: Record) -> Record:
+        parent = run.parent_of(record)
+        if parent is None or parent.wanted or record.gone:
+            return record
+        record = replace(record, doom=record.doom or parent.doom)
+        return replace(record, gone_at=parent.gone_at, deleting=False) if parent.gone else record
+
+    return run.with_resources(change) if any(one.parent for one in run.resources) else run
+
+
 def next_try_at(record: ResourceRecord, calls: CallState) -> float:
     """Return when to read the resource with a view to deleting it."""
     if calls.not_expired:

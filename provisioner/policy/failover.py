@@ -143,7 +143,7 @@ def _start(
                 attempt=number,
             )
         )
-    return replace(run, attempts=(*run.attempts, attempt), clusters=(*run.clusters, *clusters))
+    return replace(run, attempts=(*run.attempts, attempt)).adding(clusters)
 
 
 def _out_of_locations(run: RunRecord, group: Group) -> bool:

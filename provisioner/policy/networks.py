@@ -42,7 +42,7 @@ def add_parts(
         return run
     planner = _Planner(run, attempt, settings, profiles, new_token)
     run = run.with_clusters(lambda c: planner.place(c) if c.attempt == attempt.number else c)
-    return replace(run, networks=tuple(planner.parts))
+    return run.adding(planner.parts[len(run.networks) :])
 
 
 def doom_redundant_parts(run: RunRecord, open_locations: Sequence[tuple[str, str]]) -> RunRecord:
@@ -59,7 +59,7 @@ def doom_redundant_parts(run: RunRecord, open_locations: Sequence[tuple[str, str
 
 def own_network(run: RunRecord, record: ResourceRecord) -> NetworkRecord | None:
     """Return the run's own network that the record is or is in, until that has gone."""
-    parts = run.with_tokens((record.token, *record.needs))
+    parts = run.networks_among((record.token, *record.needs))
     return next((one for one in parts if one.part == "network" and not one.gone), None)
 
 

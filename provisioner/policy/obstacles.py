@@ -7,6 +7,7 @@ from typing import Literal
 
 from provisioner.errors import Failure
 from provisioner.gke.classification import is_cluster_limit
+from provisioner.policy.dependencies import dependencies_of
 from provisioner.spec import region_of
 from provisioner.state.records import AttemptRecord, ClusterRecord, ResourceRecord, RunRecord
 
@@ -18,10 +19,9 @@ Obstacles = Literal["none", "going", "gone"]
 def refusals(run: RunRecord, attempt: AttemptRecord) -> list[tuple[ResourceRecord, Failure]]:
     """Return the attempt's creates that failed on something that another resource can hold."""
     clusters = run.clusters_of(attempt)
-    parts = run.with_tokens(tuple(token for one in clusters for token in one.dependencies))
     return [
         (one, one.failure)
-        for one in (*clusters, *parts)
+        for one in (*clusters, *dependencies_of(run, clusters))
         if one.failure and can_be_freed(one.failure)
     ]
 

@@ -8,7 +8,7 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 
 from provisioner.errors import REPEATABLE, Failure
-from provisioner.policy.dependencies import needs_are_running
+from provisioner.policy.dependencies import needs_are_running, serves_an_open_attempt
 from provisioner.policy.outcomes import as_time
 from provisioner.policy.ownership import settled
 from provisioner.spec import region_of
@@ -42,7 +42,12 @@ def record_sends(
     """Count one more send, with the time that it must go by, for each create that is due."""
 
     def change(record: Record) -> Record:
-        if not needs_send(record) or not needs_are_running(run, record):
+        if not needs_send(record) or not serves_an_open_attempt(run, record):
+            return record
+        if any(token not in run.by_token for token in record.prerequisites + record.uses):
+            message = f"{record.name} depends on a resource that the run's ledger lacks."
+            return replace(record, failure=Failure("unknown", message, final=True))
+        if not needs_are_running(run, record):
             return record
         for other in _earlier_namesakes(run, record):
             return _fail_for_taken_name(record, other) if other.key in undeletable else record
@@ -59,7 +64,7 @@ def record_sends(
             send_by=min(now + window, as_time(run.expires_at)),
         )
 
-    return run.with_resources(change) if run.state == "creating" else run
+    return run.with_resources(change)
 
 
 def needs_send(record: ResourceRecord) -> bool:

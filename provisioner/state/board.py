@@ -10,7 +10,9 @@ from pydantic import TypeAdapter
 
 from provisioner.state.store import Store, StoreError
 
-VERSION = 1
+# Version 2 notes the zone that was empty, where 1 noted the cluster's location, and it tells
+# reserved and flex-start machines from others. The fields are the same.
+VERSION = 2
 _NAME = "stockouts.json"
 
 
@@ -18,7 +20,7 @@ _NAME = "stockouts.json"
 class Stockout:
     endpoint: str
     location: str
-    # The machine type, accelerators and spot, as in "n1-standard-4+nvidia-tesla-t4+spot".
+    # As `choice.supplies` names them, such as "n1-standard-4+nvidia-tesla-t4+spot".
     machines: str
     run_id: str
     noted_at: float
@@ -46,7 +48,7 @@ def update_board(store: Store, edit: Callable[[list[Stockout]], list[Stockout]])
 def _decode(data: bytes | None, store: Store) -> list[Stockout]:
     try:
         document = json.loads(data or b"")
-        if document["version"] == VERSION:
+        if document["version"] in range(1, VERSION + 1):
             return _ADAPTER.validate_python(document["stockouts"])
     except (ValueError, LookupError, TypeError):
         # The board holds only hints, so a corrupt one is simply begun again.

@@ -1,73 +1,27 @@
-"""One run's document in a store: its format, and how it is read and changed."""
+"""One run's document in a store, and how it is read and changed.
+
+A write applies an edit to the latest stored run and replaces the document whole, so `up`, `down`,
+`extend` and janitors may all work on one run at once. If the store fails, the edits stay in memory
+until a write works. A ledger that has vanished is written again. One that cannot be read, or whose
+id has been given to a later run, is never overwritten.
+"""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-
+from provisioner.state.ledger_format import UnusableLedger, decode, encode
 from provisioner.state.memory import MemoryStore
 from provisioner.state.records import RunRecord
 from provisioner.state.store import Store, StoreError
 
 Edit = Callable[[RunRecord], RunRecord]
 
-# Each version has only added fields, whose defaults give an older ledger the meaning that it had.
-VERSION = 3
+# A finished run is retired to the second folder, which sweeps never list.
 _OPEN = "runs"
 _FINISHED = "finished"
-_ADAPTER = TypeAdapter(RunRecord)
-
-
-class UnusableLedger(StoreError):
-    """A document was read, but is no ledger that this release can use."""
-
-
-def to_document(run: RunRecord) -> dict[str, Any]:
-    document = {"version": VERSION, **_ADAPTER.dump_python(run, by_alias=True)}
-    for fields, cluster in zip(document["clusters"], run.clusters, strict=True):
-        fields["state"] = cluster.state  # For people and jq. It is never read back.
-    return document
-
-
-def encode(run: RunRecord) -> bytes:
-    lines = (f'"{key}": {_layout(value)}' for key, value in to_document(run).items())
-    return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
-
-
-def _layout(value: object) -> str:
-    """Give each record a line. With `indent`, json is several times slower."""
-    if isinstance(value, tuple) and value:
-        return "[\n " + ",\n ".join(map(json.dumps, value)) + "\n]"
-    return json.dumps(value)
-
-
-def decode(data: bytes, where: str) -> RunRecord:
-    try:
-        document = json.loads(data)
-    except (ValueError, RecursionError):
-        document = None
-    return from_document(document, where)
-
-
-def from_document(document: Any, where: str) -> RunRecord:
-    try:
-        version = document["version"]
-        if version in range(1, VERSION + 1):
-            return _ADAPTER.validate_python(document)
-    except ValidationError as error:
-        field = ".".join(map(str, error.errors()[0]["loc"]))
-        raise UnusableLedger(f"{where} is corrupt: {field}: {error.errors()[0]['msg']}.") from None
-    except (LookupError, TypeError):
-        raise UnusableLedger(f"{where} is corrupt: it is not a ledger's JSON.") from None
-    raise UnusableLedger(
-        f"{where} has format {version!r}, and this release reads formats 1 to {VERSION}. "
-        "Use a newer gke-provisioner."
-    )
 
 
 @dataclass(frozen=True)

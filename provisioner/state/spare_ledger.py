@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from provisioner.state.ledger import Ledger, decode, encode
+from provisioner.state.ledger import Ledger
+from provisioner.state.ledger_format import decode, encode
 from provisioner.state.spares import Slot, SlotId, SpareRecord, read_slot, update_slot
 from provisioner.state.store import Change, Hold, Store, StoreError
 

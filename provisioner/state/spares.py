@@ -15,7 +15,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import Field, PlainSerializer, PlainValidator, TypeAdapter
 
-from provisioner.state import ledger
+from provisioner.state.ledger_format import from_document, to_document
 from provisioner.state.records import RUN_ID, RunRecord, Segment
 from provisioner.state.store import Store, StoreError
 
@@ -32,8 +32,8 @@ _CORRUPT_STOCK = "is corrupt. Remove it, and run `provision spares fill` or `dra
 # A spare's run is kept as a whole ledger, with that format's own version.
 _Ledger = Annotated[
     RunRecord,
-    PlainValidator(lambda document: ledger.from_document(document, "A ledger in it")),
-    PlainSerializer(ledger.to_document),
+    PlainValidator(lambda document: from_document(document, "A ledger in it")),
+    PlainSerializer(to_document),
 ]
 
 

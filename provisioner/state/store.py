@@ -38,7 +38,12 @@ class HeldError(UsageError):
 
 @dataclass
 class Hold:
-    """A process's claim to be the only one that brings a run up. The store keeps it current."""
+    """A process's claim to be the only one that brings a run up. The store keeps it current.
+
+    In a directory it is an OS lock, which ends with its process. In a bucket it is a lease, which
+    a second `up` watches: a renewal refuses it, and a lapse lets it resume. A holder that is no
+    longer certain sends no create and decides no delete. `down` and the janitor need no hold.
+    """
 
     release: Release
     # Until this time, no other process can have taken the run over.

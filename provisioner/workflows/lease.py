@@ -16,8 +16,8 @@ from provisioner.resources.lease.acquire import SHORTEST_CALL, Acquisition
 from provisioner.resources.lease.heartbeat import Heartbeats
 from provisioner.results import ExhaustedError, Run
 from provisioner.spec import Spec
-from provisioner.state.lease import Lease, LeaseState
 from provisioner.state.ledger import Ledger
+from provisioner.state.records import Lease, LeaseState
 from provisioner.workflows.release import record_end, release
 
 # The name becomes part of the URLs that carry Google's token.

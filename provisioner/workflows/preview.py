@@ -71,7 +71,7 @@ def _empty_run(spec: Spec, projects: Mapping[str, str], endpoint: str, run_id: s
         state="creating",
         profiles=tuple(profiles),
         attempts=(),
-        clusters=(),
+        resources=(),
         leftovers=spec.leftovers,
     )
 
@@ -96,6 +96,6 @@ def _try_everywhere(run: RunRecord, spec: Spec) -> RunRecord:
             )
             for context in profile.contexts
         )
-        run = replace(run, attempts=(*run.attempts, attempt), clusters=(*run.clusters, *clusters))
+        run = replace(run, attempts=(*run.attempts, attempt)).adding(clusters)
         run = add_parts(run, attempt, spec.up, lambda _: next(tokens))
     return run

@@ -13,9 +13,8 @@ from provisioner.policy.outcomes import take_down
 from provisioner.resources.lease.client import BoskosClient
 from provisioner.results import Cleanup
 from provisioner.runtime import Backoff
-from provisioner.state.lease import Lease, LeaseState
 from provisioner.state.ledger import Ledger
-from provisioner.state.records import Record, RunRecord
+from provisioner.state.records import Lease, LeaseState, Record, RunRecord
 from provisioner.state.store import StoreError
 
 RELEASE_TIMEOUT, _WRITE_TIMEOUT = 30.0, 5.0

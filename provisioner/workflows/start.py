@@ -17,9 +17,15 @@ from provisioner.policy.outcomes import as_time, doom, expiry_after, latest_expi
 from provisioner.resources.cluster.kind import read_own
 from provisioner.spec import Spec
 from provisioner.spec.digests import key_digests
-from provisioner.state.lease import Lease
 from provisioner.state.ledger import Ledger
-from provisioner.state.records import ClusterRecord, Key, Record, RunRecord, TimingRecord
+from provisioner.state.records import (
+    ClusterRecord,
+    Key,
+    Lease,
+    ResourceRecord,
+    RunRecord,
+    TimingRecord,
+)
 from provisioner.state.store import LONGEST_TERM, Hold
 from provisioner.workflows.routes import plan_routes
 
@@ -130,7 +136,7 @@ def begin_run(
         state="creating",
         profiles=plan_routes(world, spec, projects),
         attempts=(),
-        clusters=(),
+        resources=(),
         lease=lease,
         leftovers=spec.leftovers,
         stocks=stocks,
@@ -139,14 +145,7 @@ def begin_run(
     def begin(stored: RunRecord) -> RunRecord:
         if (stored.started_at, stored.spec_digest) == (now, new.spec_digest):
             return stored
-        # What an earlier run of this id left behind stays on record until it has gone.
-        left = tuple(
-            replace(record, leftovers=stored.leftovers_of(record))
-            for record in stored.clusters
-            if not record.gone or stored.needs_sweep(record)
-        )
-        parts = tuple(record for record in stored.networks if not record.gone)
-        run = replace(new, clusters=left, networks=parts).with_resources(_without_attempt)
+        run = new.adding(_left_behind(stored))
         if stored.stocks:
             # It may have claimed a spare, and been stopped before it could record that.
             named = tuple(sorted({*stocks, *stored.stocks}))
@@ -160,8 +159,11 @@ def begin_run(
     return ledger
 
 
-def _without_attempt(record: Record) -> Record:
-    return replace(record, attempt=0)
+def _left_behind(earlier: RunRecord) -> list[ResourceRecord]:
+    """Return the records of an earlier run of the id that must stay until they are dealt with."""
+    unswept = {one.key for one in earlier.clusters if earlier.needs_sweep(one)}
+    pinned = earlier.with_clusters(lambda one: replace(one, leftovers=earlier.leftovers_of(one)))
+    return [replace(r, attempt=0) for r in pinned.resources if not r.gone or r.key in unswept]
 
 
 def _run_digest(run_id: str, spec: Spec, projects: Mapping[str, str]) -> str:

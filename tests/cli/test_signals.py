@@ -15,7 +15,7 @@ INT, TERM = signal.SIGINT, signal.SIGTERM
 
 def states():
     ledger = Path(".provision/runs/job.json")
-    clusters = json.loads(ledger.read_text())["clusters"] if ledger.exists() else ()
+    clusters = json.loads(ledger.read_text())["resources"] if ledger.exists() else ()
     return [cluster["state"] for cluster in clusters]
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from provisioner.spec import load_spec
-from provisioner.state.ledger import decode, encode
+from provisioner.state.ledger_format import decode, encode
 from tests.compatibility.record_state import FOLDER
-from tests.state.test_formats import holds_all_of
+from tests.state.test_formats import holds_all_of, with_one_list
 from tests.support.spares import drain, states
 from tests.support.virtual import PROJECT, Sim
 
@@ -74,7 +74,7 @@ def left(sim):
 def test_a_ledger_opens_whole_and_keeps_its_choice_of_leftovers(run_id):
     data = (SAMPLES / f"state/runs/{run_id}.json").read_bytes()
     run = decode(data, "sample")
-    assert holds_all_of(json.loads(encode(run)), json.loads(data))
+    assert holds_all_of(json.loads(encode(run)), with_one_list(json.loads(data)))
     assert run.leftovers == "report"
 
 

@@ -10,7 +10,7 @@ from provisioner.fleet import history_report
 from provisioner.fleet.history import read_history
 from provisioner.fleet.run_summary import summarise
 from provisioner.state.bucket import Unavailable
-from provisioner.state.ledger import encode
+from provisioner.state.ledger_format import encode
 from provisioner.state.store import StoreError
 from tests.support.virtual import LATENCY, Sim, spec
 
@@ -91,7 +91,7 @@ def test_a_hedge_that_wins_saves_no_job_and_fails_no_location():
     lost, won = run.attempts
     clusters = tuple(replace(one, failure=None, evidence=None) for one in run.clusters)
     attempts = replace(lost, outcome="abandoned", failure=None), replace(won, cause="hedge")
-    summary = summarise(replace(run, attempts=attempts, clusters=clusters), run.started_at)
+    summary = summarise(replace(run, attempts=attempts, resources=clusters), run.started_at)
     assert (summary.saved_by_failover, summary.attempts[0].error_class) == (False, None)
     assert summary.wasted_seconds > 0
 
@@ -111,7 +111,7 @@ def test_the_median_and_p95_are_of_the_times_to_ready():
         run = model(False)
         for seconds in range(10, 410, 10):
             cluster = replace(run.clusters[0], ready_at=run.attempts[0].started_at + seconds)
-            plant(sim, run, clusters=(cluster,))
+            plant(sim, run, resources=(cluster,))
         (row,) = figures(sim)["locations"]
     assert (row["median_time_to_ready"], row["p95_time_to_ready"]) == pytest.approx((205, 380))
 

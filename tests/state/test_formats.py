@@ -1,4 +1,4 @@
-"""The samples were written by the first release. Never change one: add the next version's."""
+"""Each sample was written by the first code that had its format. Never change one: add the next."""
 
 import json
 import shutil
@@ -9,7 +9,8 @@ import pytest
 
 from provisioner.gke import labels
 from provisioner.state.board import read_board, update_board
-from provisioner.state.ledger import Ledger, UnusableLedger, decode, encode, open_ledgers
+from provisioner.state.ledger import Ledger, open_ledgers
+from provisioner.state.ledger_format import UnusableLedger, decode, encode
 from provisioner.state.local import LocalStore
 from provisioner.state.pointers import Pointers, current_build
 from provisioner.state.store import StoreError
@@ -18,8 +19,17 @@ from tests.support.virtual import PROJECT, Sim, spec
 SAMPLES = Path(__file__).parent / "samples"
 
 
-def sample(name):
-    return json.loads((SAMPLES / f"{name}-v1.json").read_bytes())
+def sample(name, version=1):
+    return json.loads((SAMPLES / f"{name}-v{version}.json").read_bytes())
+
+
+def with_one_list(ledger):
+    """Return a ledger's JSON with its records where format 3 has them."""
+    if "resources" in ledger:
+        return ledger
+    ledger, kinds = dict(ledger), ("cluster", "network")
+    records = [{**one, "kind": kind} for kind in kinds for one in ledger.pop(f"{kind}s", ())]
+    return {**ledger, "resources": records}
 
 
 def holds_all_of(new, old):
@@ -38,11 +48,17 @@ def place(name, document):
     return LocalStore(Path())
 
 
-def test_the_first_ledger_opens_whole():
+@pytest.mark.parametrize("path", sorted(SAMPLES.glob("ledger-*")), ids=lambda path: path.stem)
+def test_each_ledger_opens_whole(path):
+    run = decode(path.read_bytes(), "sample")
+    assert holds_all_of(json.loads(encode(run)), with_one_list(json.loads(path.read_bytes())))
+    assert decode(encode(run), "sample") == run
+
+
+def test_the_first_ledger_keeps_its_meaning():
     run = decode((SAMPLES / "ledger-v1.json").read_bytes(), "sample")
     assert [record.state for record in run.clusters] == ["delete_pending", "ready"]
-    written = json.loads(encode(run))
-    assert holds_all_of(written, sample("ledger"))
+    assert (run.leftovers, run.keep_on_failure) == ("report", True)
 
 
 def test_the_first_board_opens_whole():
@@ -80,10 +96,27 @@ def cluster_with(**fields):
         ({"clusters": None}, "is corrupt: clusters"),
         (cluster_with(token=""), r"is corrupt: clusters\.0\.token"),
         (cluster_with(name="../../other"), r"is corrupt: clusters\.0\.name"),
+        ({"version": 3}, "is corrupt: resources"),
+        (
+            {"version": 3, "resources": [{"kind": "boat"}]},
+            r"resources\.0: .*its kind is not one of",
+        ),
+        ({"version": 3, "resources": [{"kind": "network"}]}, r"corrupt: resources\.0\.profile"),
         ({"version": 99}, "has format 99, and this release reads formats 1 to "),
         ({"id": "other"}, r"holds run other\. Name it other\.json"),
     ],
-    ids=["list", "deep", "field", "token", "path", "newer", "misnamed"],
+    ids=[
+        "list",
+        "deep",
+        "field",
+        "token",
+        "path",
+        "no-list",
+        "kind",
+        "record",
+        "newer",
+        "misnamed",
+    ],
 )
 def test_a_ledger_that_cannot_be_trusted_is_neither_used_nor_overwritten(change, words):
     store = place("runs/sample.json", sample("ledger"))
@@ -101,7 +134,7 @@ def test_a_ledger_that_cannot_be_trusted_is_neither_used_nor_overwritten(change,
 def test_a_corrupt_board_is_begun_again_and_a_newer_one_is_left():
     assert read_board(place("stockouts.json", "{")) == []
     with pytest.raises(StoreError, match="newer release"):
-        update_board(place("stockouts.json", {"version": 2}), lambda notes: notes)
+        update_board(place("stockouts.json", {"version": 99}), lambda notes: notes)
 
 
 @pytest.mark.parametrize(

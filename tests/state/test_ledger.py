@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from provisioner.state.ledger import Ledger, decode, open_ledgers
+from provisioner.state.ledger import Ledger, open_ledgers
+from provisioner.state.ledger_format import decode
 from provisioner.state.local import LocalStore
 from provisioner.state.store import StoreError
 

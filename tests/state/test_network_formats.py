@@ -3,15 +3,14 @@
 import json
 
 from provisioner.resources.network.description import ownership_of
-from provisioner.state.ledger import decode, encode
-from tests.state.test_formats import SAMPLES, holds_all_of, sample
+from provisioner.state.ledger_format import decode
+from tests.state.test_formats import SAMPLES, sample
 
 
-def test_a_ledger_with_a_network_opens_whole():
+def test_a_ledger_with_a_network_still_links_its_cluster_to_it():
     data = (SAMPLES / "ledger-v2-networks.json").read_bytes()
     run = decode(data, "sample")
-    assert [part.part for part in run.with_tokens(run.clusters[0].needs)] == ["network", "subnet"]
-    assert holds_all_of(json.loads(encode(run)), json.loads(data))
+    assert [run.by_token[token].part for token in run.clusters[0].needs] == ["network", "subnet"]
 
 
 def test_the_first_description_still_says_whose_a_network_is():

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from provisioner.state.ledger import encode
+from provisioner.state.ledger_format import encode
 from tests.support.virtual import spec
 
 

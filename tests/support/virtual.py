@@ -21,7 +21,8 @@ from provisioner.runs.workspace import Workspace
 from provisioner.runtime import Cancellation
 from provisioner.spec import load_spec
 from provisioner.state.bucket import BucketStore, Contended
-from provisioner.state.ledger import Ledger, decode
+from provisioner.state.ledger import Ledger
+from provisioner.state.ledger_format import decode
 from provisioner.workflows.down import down
 from tests.support.virtual_folder import VirtualPointers, scratch_folder
 from tests.support.virtual_kube import virtual_kube

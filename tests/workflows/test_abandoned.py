@@ -74,6 +74,7 @@ def test_a_ledger_that_does_not_say_whether_it_is_kept_stays(sim):
     sim.cloud.fail(A, "apiserver_unhealthy")
     killed_while_creating(sim)
     document = json.loads(sim.objects["runs/run.json"][0]) | {"version": 1}
+    document["clusters"] = document.pop("resources")
     del document["keep_on_failure"]
     sim.objects.update({"runs/run.json": (json.dumps(document).encode(), next(sim.generations))})
     assert (states(sweep(sim)), sim.where()) == ([], [A])

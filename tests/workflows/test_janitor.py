@@ -127,7 +127,7 @@ def test_two_janitors_at_once_both_succeed(sim, until):
 @pytest.mark.parametrize(
     ("damage", "words"),
     [
-        ({"clusters": 1}, "is corrupt"),
+        ({"resources": 1}, "is corrupt"),
         ({"version": 99}, "Use a newer gke-provisioner"),
         ({"endpoint": "http://127.0.0.1:2"}, "was made at the endpoint"),
     ],

@@ -67,7 +67,7 @@ def adopt(job: RunRecord, offer: Offer, now: float, check: CheckResult) -> RunRe
         )
         if passed:
             attempt = replace(attempt, outcome="won", ended_at=now)
-        job = replace(job, attempts=(*job.attempts, attempt), clusters=(*job.clusters, *clusters))
+        job = replace(job, attempts=(*job.attempts, attempt)).adding(clusters)
     places = (place for profile in offer.stock.profiles for place in profile.places)
     labels = tuple(sorted({key for place in places for key in place.labels}))
     job = replace(job, spare=SpareUse(spare.id, spare.run.expires_at, labels))
@@ -92,7 +92,7 @@ def take_for_deletion(job: RunRecord, spare: SpareRecord) -> RunRecord:
     else:
         # An earlier run may have used and deleted them, and chosen to keep what they left behind.
         doomed = [replace(record, leftovers="ignore") for record in doomed]
-    return replace(job, clusters=(*job.clusters, *doomed))
+    return job.adding(doomed)
 
 
 def can_use_a_spare(job: RunRecord) -> bool:

@@ -24,7 +24,7 @@ def new_spare(stock: StockRecord, spare_id: str, timing: Timing, now: float) -> 
         state="creating",
         profiles=tuple(ProfileRecord(one.name, one.project, ()) for one in stock.profiles),
         attempts=(),
-        clusters=(),
+        resources=(),
     )
     return SpareRecord(run)
 

@@ -141,7 +141,7 @@ def rebuild_run(world: World, run_id: str, found: Sequence[GkeCluster], poll: fl
         state="ready",
         profiles=tuple(profiles.values()),
         attempts=(),
-        clusters=tuple(records),
+        resources=tuple(records),
     )
     return Ledger.in_memory(run)
 

@@ -57,7 +57,7 @@ def body_for(
 def _with_network(body: Json, run: RunRecord, record: ClusterRecord, settings: Settings) -> Json:
     """Put the cluster in the run's own network, and give its nodes the tag that rules target."""
     fields = {"network": "network", "subnet": "subnetwork"}
-    body = body | {fields[part.part]: part.name for part in run.with_tokens(record.needs)}
+    body = body | {fields[part.part]: part.name for part in run.networks_among(record.needs)}
     if planned := record.ranges:
         blocks = {"cluster": planned.pods, "services": planned.services, "node": planned.nodes}
         chosen = {f"{use}Ipv4CidrBlock": block for use, block in blocks.items() if block}

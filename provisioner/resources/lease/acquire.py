@@ -16,7 +16,7 @@ from provisioner.engine.world import World
 from provisioner.errors import ProvisionError, UsageError
 from provisioner.resources.lease.client import BoskosClient, Reply, counts_nothing
 from provisioner.spec import Boskos
-from provisioner.state.lease import Lease
+from provisioner.state.records import Lease
 
 # A request keeps its place in the queue for 30 s after each poll.
 _POLL = 3.0

@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 from provisioner.engine.deadlines import wait_for
 from provisioner.engine.world import World
 from provisioner.gke.transport import NoReply
-from provisioner.state.lease import Lease
+from provisioner.state.records import Lease
 from provisioner.text import printable
 
 _CALL_TIMEOUT = 10.0

@@ -8,7 +8,7 @@ from provisioner.durations import format_duration
 from provisioner.engine.world import World
 from provisioner.errors import ProvisionError
 from provisioner.resources.lease.client import BoskosClient
-from provisioner.state.lease import Lease
+from provisioner.state.records import Lease
 
 # By default Boskos's reaper takes a project back after 30 silent minutes.
 _LONGEST_SILENCE = 25 * 60.0

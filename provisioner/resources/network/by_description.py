@@ -115,8 +115,5 @@ def _with_parts(run: RunRecord, users: dict[FoundPart, set[str | None]]) -> RunR
 
     expiries = [part.ownership.expires_at for part in users]
     soonest = min(*expiries, math.inf if run.expires_at is None else run.expires_at)
-    return replace(
-        run.with_clusters(link),
-        expires_at=None if soonest == math.inf else int(soonest),
-        networks=tuple(replace(part.record, needs=needs(part)) for part in users),
-    )
+    run = run.with_clusters(link).adding(replace(part.record, needs=needs(part)) for part in users)
+    return replace(run, expires_at=None if soonest == math.inf else int(soonest))

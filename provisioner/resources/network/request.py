@@ -44,7 +44,7 @@ def request_body(
     project = run.profile(run.attempts[record.attempt - 1].profile).project
     description = describe(run, record.token, path_to(record), project, owner)
     body: Json = {"name": record.name, "description": description}
-    for network in run.with_tokens(record.needs[:1]):
+    for network in run.networks_among(record.needs[:1]):
         body["network"] = path_to(network)
     if record.part == "network":
         return body | {"autoCreateSubnetworks": False}
@@ -109,7 +109,7 @@ def _control_plane(
         settings.passed("privateClusterConfig", "masterIpv4CidrBlock"),
         settings.fixed_ranges.get("create_subnetwork"),
         cluster.ranges.nodes if cluster.ranges else None,
-        *(part.cidr for part in run.with_tokens(cluster.needs)),
+        *(part.cidr for part in run.networks_among(cluster.needs)),
     )
     if block := next(filter(None, known), None):
         return str(block)

@@ -222,7 +222,7 @@ class _Claim:
         world.say("notice", f"claimed {offer.spare.id}, ordered {age} ago and {state}", self.job.id)
         if not offer.running:
             return None
-        run = adoption.adopt(replace(self.job, attempts=(), clusters=()), offer, now, None)
+        run = adoption.adopt(replace(self.job, attempts=(), resources=()), offer, now, None)
         if isinstance(reads := read_clusters(world, spec, run), Failure):
             return None if reads == INTERRUPTED else reads
         old_enough = offer.spare.passed_readiness or all(one.has_started for one in reads)

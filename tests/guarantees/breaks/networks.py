@@ -11,7 +11,7 @@ BREAKS = [
     Break(
         "A create waits for what it needs",
         "policy/dependencies.py",
-        "return _all_running(run, record.needs)",
+        "return _all_running(run, record.prerequisites)",
         "return True",
         SEEDS,
     ),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from provisioner.state.ledger import decode
+from provisioner.state.ledger_format import decode
 from tests.support import discovery
 from tests.support.leftovers import deletable, deleted, spec
 from tests.support.virtual import PROJECT, Sim

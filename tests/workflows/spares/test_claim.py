@@ -292,7 +292,7 @@ def test_an_orderer_neither_fails_over_nor_deletes_once_a_job_has_claimed_its_sp
         assert any("has left the stock" in line for line in orderer.said())
         (slot,) = (data for name, (data, _) in sim.objects.items() if b'"claim": {' in data)
         (spare,) = (one for one in json.loads(slot)["spares"] if one["claim"])
-        assert [(c["name"], c["doom"]) for c in spare["run"]["clusters"]] == [(claimed.name, None)]
+        assert [(c["name"], c["doom"]) for c in spare["run"]["resources"]] == [(claimed.name, None)]
 
 
 def test_a_burst_does_not_queue_behind_the_buckets_write_limit(sim):
@@ -308,7 +308,7 @@ def test_a_burst_does_not_queue_behind_the_buckets_write_limit(sim):
         (lambda slot: "{", "is corrupt"),
         (lambda slot: slot.replace('"version": 1', '"version": 9', 1), "has format 9"),
         (lambda slot: slot.replace('"stop": 0', '"stop": 7'), "is corrupt"),
-        (lambda slot: slot.replace('"token": "', '"token": 1, "x": "'), "clusters.0.token"),
+        (lambda slot: slot.replace('"token": "', '"token": 1, "x": "'), "resources.0.token"),
     ],
 )
 def test_a_record_that_cannot_be_used_is_reported_and_passed_over(sim, stock, damage, words):

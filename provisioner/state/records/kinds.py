@@ -1,0 +1,106 @@
+"""The record of each kind of resource. A new kind is a class here, and an entry in RECORD_KINDS."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import PlainValidator, TypeAdapter
+
+from provisioner.state.identity import ClusterIdentity
+from provisioner.state.records.resource import ResourceRecord
+
+LeftoverChoice = Literal["clean", "report", "delete", "ignore"]
+NetworkPart = Literal["network", "subnet", "router", "firewall"]
+# The `location` of a network or a firewall rule.
+GLOBAL = "global"
+# The `profile` of a network part that any profile may use.
+SHARED = ""
+
+
+@dataclass(frozen=True)
+class PlannedRanges:
+    """The ranges that were picked for a cluster in the run's own network."""
+
+    pods: str | None
+    services: str | None
+    nodes: str | None
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where GKE says that a cluster is: its network's and subnet's names, and its pods' range."""
+
+    network: str | None = None
+    subnetwork: str | None = None
+    pod_range: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkRecord(ResourceRecord):
+    """The run's own network, a subnet or a router in it, or a firewall rule in any network."""
+
+    kind: ClassVar[str] = "network"
+    # These take seconds, and clusters wait for two of them in a row.
+    reads_per_poll: ClassVar[int] = 2
+
+    part: NetworkPart
+    # A subnet's range.
+    cidr: str | None = None
+    # The index of a cluster's own rule in the spec's `firewall`.
+    rule: int | None = None
+
+    @property
+    def delete_is_checked_late(self) -> bool:
+        return self.part == "network"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterRecord(ResourceRecord):
+    kind: ClassVar[str] = "cluster"
+    may_show_after_failing: ClassVar[bool] = True
+
+    # The cluster's name in the kubeconfig, which is the same in every attempt.
+    context: str
+    # Its `setup` commands have succeeded.
+    set_up: bool = False
+    ranges: PlannedRanges | None = None
+    placement: Placement = Placement()
+    # This replaces the run's `leftovers` if it was found by label or left by an earlier run.
+    leftovers: LeftoverChoice | None = None
+    identity: ClusterIdentity | None = None
+    # Its leftovers were all looked at after it had gone, and none remains to be deleted.
+    swept: bool = False
+
+    @property
+    def random_name(self) -> bool:
+        return self.name != self.context
+
+
+# By the `kind` that a ledger stores with each record.
+RECORD_KINDS: dict[str, type[ResourceRecord]] = {
+    ClusterRecord.kind: ClusterRecord,
+    NetworkRecord.kind: NetworkRecord,
+}
+
+
+@cache
+def _adapter(kind: str) -> TypeAdapter[ResourceRecord]:
+    return TypeAdapter(RECORD_KINDS[kind])
+
+
+def dump_record(record: ResourceRecord) -> dict[str, Any]:
+    """Return the record as it is stored. `state` is for people and jq, and is never read back."""
+    return {"kind": record.kind, **_adapter(record.kind).dump_python(record), "state": record.state}
+
+
+def _parse_record(fields: Any) -> ResourceRecord:
+    if isinstance(fields, ResourceRecord):
+        return fields
+    if not isinstance(fields, dict) or fields.get("kind") not in RECORD_KINDS:
+        raise ValueError(f"its kind is not one of {', '.join(RECORD_KINDS)}")
+    return _adapter(fields["kind"]).validate_python(fields)
+
+
+AnyRecord = Annotated[ResourceRecord, PlainValidator(_parse_record)]

@@ -1,0 +1,217 @@
+"""The record of a run, which is a whole ledger, and of its parts other than its resources."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, Literal, Protocol
+
+from pydantic import Field
+
+from provisioner.errors import Failure
+from provisioner.state.choice import Choice
+from provisioner.state.records.kinds import AnyRecord, ClusterRecord, LeftoverChoice, NetworkRecord
+from provisioner.state.records.resource import Record, ResourceRecord, Segment
+
+RUN_ID = r"^[a-z0-9][a-z0-9_-]{0,62}$"
+# "ready" is the stored fact that the run was handed to its user. It never turns back to "creating".
+RunState = Literal["creating", "ready", "failed", "interrupted", "down"]
+# A "deferred" attempt is made again once the clusters that may have been in its way have gone.
+Outcome = Literal["won", "failed", "deferred", "abandoned"]
+Cause = Literal["first", "failover", "evidence", "hedge", "repeat", "freed", "spare"]
+# "held" only says that no end is known: the lease of a killed process lapses without a record.
+LeaseState = Literal["held", "released", "lost"]
+
+
+@dataclass(frozen=True)
+class Lease:
+    """A project that Boskos has leased to one run."""
+
+    # A path is added to this, so a ledger may not smuggle in a query or a user.
+    url: Annotated[str, Field(pattern=r"^https?://[^\s?#@\\]+$")]
+    type: str
+    project: str
+    # Boskos compares nothing but this text, so no two runs share it.
+    owner: str
+    state: LeaseState = "held"
+    # The resources that were not confirmed gone at the release. They are Boskos's to clean.
+    left_to_boskos: tuple[str, ...] = ()
+
+
+class RecordChange(Protocol):
+    """A change that suits a record of any kind."""
+
+    def __call__(self, record: Record, /) -> Record: ...
+
+
+@dataclass(frozen=True)
+class RouteEntry:
+    """A location in the order that a profile tries them."""
+
+    # The index in `Profile.places` of the entry that it came from. Each alias is the stored key.
+    spec_index: Annotated[int, Field(alias="place")]
+    location: str
+    # Its index in the route before the stockout board changed the order, if that happened.
+    index_before_board: Annotated[int | None, Field(alias="rank")] = None
+
+
+@dataclass(frozen=True)
+class ProfileRecord:
+    name: str
+    project: Segment
+    route: tuple[RouteEntry, ...]
+    down: bool = False
+
+
+@dataclass(frozen=True)
+class AttemptRecord:
+    """One try of a group of clusters in one location."""
+
+    number: int
+    profile: str
+    # The clusters that move together: all of the profile's, or one with `colocate: false`.
+    group: tuple[str, ...]
+    route_index: Annotated[int, Field(alias="stop")]
+    location: str
+    cause: Cause
+    started_at: float
+    # None while it is a candidate.
+    outcome: Outcome | None = None
+    failure: Failure | None = None
+    ended_at: float | None = None
+    # What each pool asked for. Older ledgers have only `machines`, such as "e2-medium+spot", or
+    # neither.
+    choices: tuple[Choice, ...] | None = None
+    machines: str | None = None
+
+
+@dataclass(frozen=True)
+class TimingRecord:
+    poll: Annotated[float, Field(gt=0)]
+    settle: Annotated[float, Field(ge=0)]
+    cleanup_grace: Annotated[float, Field(ge=0)]
+
+
+@dataclass(frozen=True)
+class SpareUse:
+    """The last spare that a run has claimed."""
+
+    id: str
+    # The expiry on its clusters, which is later than the run's. Only a label that is later still
+    # shows an `extend` that the ledger has yet to hear of.
+    label_expiry: int | None
+    # The keys of the stock's labels, which are replaced by the run's.
+    labels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """A whole ledger. An id may be used again, so `id` and `started_at` together name a run."""
+
+    id: Annotated[str, Field(pattern=RUN_ID)]
+    endpoint: str
+    spec_digest: str
+    started_at: float
+    # When the janitor may delete its resources, or None for never.
+    expires_at: int | None
+    timing: TimingRecord
+    state: RunState
+    profiles: tuple[ProfileRecord, ...]
+    attempts: tuple[AttemptRecord, ...]
+    resources: tuple[AnyRecord, ...]
+    failure: Failure | None = None
+    # It failed for want of locations or of time, so running it again later may work.
+    exhausted: bool = False
+    # A spec's default is `clean`. This one is for ledgers that were stored before the key existed.
+    leftovers: LeftoverChoice = "report"
+    # The stocks that may hold a claim of this run's. They are named before any claim is sent.
+    stocks: tuple[str, ...] = ()
+    # This ledger answers for the spares that runs of its id have claimed since this time.
+    first_started_at: float | None = None
+    spare: SpareUse | None = None
+    lease: Lease | None = None
+    # A salted digest of each key that a resume must match. Without it, `spec_digest` decides.
+    spec_keys: Mapping[str, str] | None = None
+    # Whether its latest `up` would leave the clusters of a failure. Older ledgers do not say.
+    keep_on_failure: bool = True
+
+    @cached_property
+    def clusters(self) -> tuple[ClusterRecord, ...]:
+        return tuple(one for one in self.resources if isinstance(one, ClusterRecord))
+
+    @cached_property
+    def networks(self) -> tuple[NetworkRecord, ...]:
+        return tuple(one for one in self.resources if isinstance(one, NetworkRecord))
+
+    @cached_property
+    def by_token(self) -> Mapping[str, ResourceRecord]:
+        return {one.token: one for one in self.resources}
+
+    @cached_property
+    def open_attempts(self) -> frozenset[int]:
+        """The numbers of the attempts that are still being worked on.
+
+        A winner is among them until the run is handed over. A run that has ended has none.
+        """
+        outcomes = {"creating": (None, "won"), "ready": (None,)}.get(self.state, ())
+        return frozenset(one.number for one in self.attempts if one.outcome in outcomes)
+
+    @property
+    def served_by_spare(self) -> bool:
+        return any(one.cause == "spare" and one.outcome == "won" for one in self.attempts)
+
+    def is_leased(self, record: ResourceRecord, state: LeaseState) -> bool:
+        """Whether the record is in the leased project. One that an earlier run left may not be."""
+        lease = self.lease
+        return lease is not None and (lease.project, lease.state) == (record.project, state)
+
+    def leftovers_of(self, cluster: ClusterRecord) -> LeftoverChoice:
+        if self.is_leased(cluster, "released"):
+            return "ignore"
+        return cluster.leftovers or self.leftovers
+
+    def needs_sweep(self, cluster: ClusterRecord) -> bool:
+        """Whether the cluster has existed, and its leftovers have yet to be deleted."""
+        sweeps = self.leftovers_of(cluster) in ("clean", "delete")
+        return sweeps and bool(cluster.id) and not cluster.swept
+
+    @property
+    def needs_only_sweep(self) -> bool:
+        return all(one.gone for one in self.resources) and any(map(self.needs_sweep, self.clusters))
+
+    def expired(self, now: float) -> bool:
+        return self.expires_at is not None and now >= self.expires_at
+
+    def finished(self, now: float) -> bool:
+        """Nothing is left, and nothing more can be created."""
+        closed = self.state != "creating" or self.expired(now)
+        all_gone = all(record.gone for record in self.resources)
+        return closed and all_gone and not any(map(self.needs_sweep, self.clusters))
+
+    def profile(self, name: str) -> ProfileRecord:
+        return next(profile for profile in self.profiles if profile.name == name)
+
+    def clusters_of(self, attempt: AttemptRecord) -> list[ClusterRecord]:
+        return [cluster for cluster in self.clusters if cluster.attempt == attempt.number]
+
+    def parent_of(self, record: ResourceRecord) -> ResourceRecord | None:
+        return self.by_token.get(record.parent) if record.parent else None
+
+    def networks_among(self, tokens: tuple[str, ...]) -> list[NetworkRecord]:
+        return [one for one in self.networks if one.token in tokens]
+
+    def adding(self, records: Iterable[ResourceRecord]) -> RunRecord:
+        return replace(self, resources=(*self.resources, *records))
+
+    def with_attempt(self, new: AttemptRecord) -> RunRecord:
+        attempts = tuple(new if old.number == new.number else old for old in self.attempts)
+        return replace(self, attempts=attempts)
+
+    def with_resources(self, change: RecordChange) -> RunRecord:
+        resources = tuple(map(change, self.resources))
+        return self if resources == self.resources else replace(self, resources=resources)
+
+    def with_clusters(self, change: Callable[[ClusterRecord], ClusterRecord]) -> RunRecord:
+        resources = tuple(change(r) if isinstance(r, ClusterRecord) else r for r in self.resources)
+        return self if resources == self.resources else replace(self, resources=resources)
