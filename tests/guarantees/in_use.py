@@ -5,6 +5,8 @@ It goes by the stored ledgers, the leases that the bucket confirmed, and the com
 
 import math
 
+from tests.guarantees.stored import records_of
+
 # A lease is in doubt this long before it lapses, since clocks differ.
 LEASE_MARGIN = 10
 
@@ -27,9 +29,11 @@ class InUse:
         run = ledger["id"], ledger["started_at"]
         if ledger["state"] == "ready" and run not in self.stored_ready:
             self.stored_ready[run] = writer
-            self.tokens.update(one["token"] for one in ledger["clusters"] if not one["doom"])
+            self.tokens.update(
+                one["token"] for one in records_of(ledger, "cluster") if not one["doom"]
+            )
         expired = (ledger["expires_at"] or math.inf) <= self._clock.now
-        for record in ledger["clusters"]:
+        for record in records_of(ledger, "cluster"):
             if record["doom"] and (expired or self.entitled(writer, run, record["profile"])):
                 self.tokens.discard(record["token"])
 

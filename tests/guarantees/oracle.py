@@ -9,6 +9,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from tests.guarantees.in_use import LEASE_MARGIN, InUse
+from tests.guarantees.stored import records_of
 from tests.guarantees.unasked import is_a_sweep, judge_rollback, judge_sweep
 
 RUN, TOKEN, EXPIRES = "provision-run", "provision-token", "provision-expires"
@@ -85,17 +86,17 @@ class Oracle:
             return
         self.counts["ledger writes"] += 1
         ledger = json.loads(data)
-        earlier = self.ledgers.get(ledger["id"], {"clusters": ()})
+        earlier = self.ledgers.get(ledger["id"], {"resources": ()})
         judge_rollback(self, earlier, ledger)
         self.ledgers[ledger["id"]] = ledger
         if (earlier.get("expires_at") or math.inf) <= self.clock.now and not _same(earlier, ledger):
-            self.in_use.tokens -= {record["token"] for record in earlier["clusters"]}
+            self.in_use.tokens -= {record["token"] for record in records_of(earlier, "cluster")}
         self.in_use.stored(ledger, self.writer)
-        listed = {record["token"] for record in ledger["clusters"]}
-        for record in earlier["clusters"]:
+        listed = {record["token"] for record in records_of(ledger, "cluster")}
+        for record in records_of(earlier, "cluster"):
             kept = record["token"] in listed or record["state"] == "gone"
             self.require(kept, "visible", f"{record['name']} was dropped from its ledger")
-        for record in ledger["clusters"]:
+        for record in records_of(ledger, "cluster"):
             if record["doom"]:
                 self.doomed.add(record["token"])
             if record["state"] == "gone":
@@ -104,9 +105,13 @@ class Oracle:
     def creating(self, process, location, body):
         self.counts["creates"] += 1
         labels, name = body["resourceLabels"], body["name"]
-        ledger = self.ledgers.get(labels.get(RUN), {"clusters": ()})
+        ledger = self.ledgers.get(labels.get(RUN), {"resources": ()})
         where = labels.get(TOKEN), name, location
-        found = [r for r in ledger["clusters"] if (r["token"], r["name"], r["location"]) == where]
+        found = [
+            r
+            for r in records_of(ledger, "cluster")
+            if (r["token"], r["name"], r["location"]) == where
+        ]
         if not found or not found[0]["sends"]:
             self.require(False, "write-ahead", f"{name} was sent before it was recorded")
             return
@@ -250,8 +255,10 @@ class Oracle:
     def labels_cover_ledgers(self):
         """A janitor that sees only labels must not find a cluster due before its ledger does."""
         for cluster in self.ours(self.cloud.clusters()):
-            ledger = self.ledgers.get(cluster.labels[RUN], {"clusters": ()})
-            listed = {record["token"] for record in ledger["clusters"] if not record["doom"]}
+            ledger = self.ledgers.get(cluster.labels[RUN], {"resources": ()})
+            listed = {
+                record["token"] for record in records_of(ledger, "cluster") if not record["doom"]
+            }
             if token_of(cluster) in self.in_use.tokens & listed:
                 covered = expiry_of(cluster.labels) >= (ledger["expires_at"] or math.inf)
                 self.require(covered, "in use", f"{cluster.name}'s label expires before its ledger")

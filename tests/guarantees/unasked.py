@@ -2,6 +2,8 @@
 
 import math
 
+from tests.guarantees.stored import records_of
+
 OWNER, TOKEN = "provision-owner", "provision-token"
 
 
@@ -37,7 +39,7 @@ def judge_rollback(oracle, earlier, ledger):
     require(not earlier["keep_on_failure"], "it was to be kept")
     refused = any(made.refusal for made in oracle.creates.values() if made.run == run)
     unwell = (one for one in oracle.made_by(run) if oracle.troubles(one) or one.status != "RUNNING")
-    asked = {(one["location"], one["name"]): one["token"] for one in earlier["clusters"]}
+    asked = {(one["location"], one["name"]): one["token"] for one in records_of(earlier, "cluster")}
     taken = any(
         (one.location, one.name) in asked and one.labels.get(TOKEN) not in asked.values()
         for one in oracle.cloud.history

@@ -9,6 +9,7 @@ from ipaddress import IPv4Network
 from itertools import combinations
 
 from tests.guarantees.oracle import FRESH, RUN, TOKEN, Oracle, expiry_of
+from tests.guarantees.stored import records_of
 
 
 class NetworkOracle(Oracle):
@@ -32,7 +33,7 @@ class NetworkOracle(Oracle):
         if not name.startswith("runs/"):
             return
         ledger = json.loads(data)
-        records = {_path(record): record for record in ledger["networks"]}
+        records = {_path(record): record for record in records_of(ledger, "network")}
         for path in self._recorded.get(name, {}).keys() - records.keys():
             self.require(path in self.parts_called_gone, "visible", f"{path} was dropped")
         self._recorded[name] = records

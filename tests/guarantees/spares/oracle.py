@@ -7,6 +7,8 @@ import json
 import math
 from collections import Counter
 
+from tests.guarantees.stored import records_of
+
 TOKEN = "provision-token"
 
 
@@ -27,7 +29,7 @@ def in_stock(spare):
 
 
 def recorded(run):
-    return {one["token"]: one for one in run["clusters"] if one["gone_at"] is None}
+    return {one["token"]: one for one in records_of(run, "cluster") if one["gone_at"] is None}
 
 
 class Oracle:
@@ -136,6 +138,8 @@ class Oracle:
     def _given_up(self, owner, token):
         """Whether a slot or the owner's ledger says that the cluster is to be deleted."""
         spares = (spare["run"] for spare in self.spares())
-        records = (one for run in (*self.ledgers.values(), *spares) for one in run["clusters"])
+        records = (
+            one for run in (*self.ledgers.values(), *spares) for one in records_of(run, "cluster")
+        )
         doomed = any(one["token"] == token and one["doom"] for one in records)
         return doomed or owner[0] in self.taken_down
