@@ -22,7 +22,7 @@ from provisioner.results import EventKind
 from provisioner.runtime import Backoff
 from provisioner.spec import Profile
 from provisioner.state.records import ClusterRecord, Record, RunRecord
-from provisioner.workflows.spares.reading import call_all
+from provisioner.workflows.stocks import call_all
 
 T = TypeVar("T")
 

@@ -30,8 +30,8 @@ from provisioner.state.ledger import Edit, Ledger, open_run_ids
 from provisioner.state.store import StoreError, missing_store, or_store_error
 from provisioner.workflows.abandoned import roll_back_abandoned
 from provisioner.workflows.down import delete_and_wait, report
-from provisioner.workflows.spares.reading import StoredStocks
 from provisioner.workflows.spares.review import Review, retire_empty_stocks, review
+from provisioner.workflows.stocks import StoredStocks
 
 T = TypeVar("T")
 

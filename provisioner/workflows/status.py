@@ -14,7 +14,7 @@ from provisioner.policy.observations import Observation, absorb
 from provisioner.resources import kinds
 from provisioner.runtime import Backoff
 from provisioner.state.records import Key, ResourceRecord, RunRecord
-from provisioner.workflows.spares.reading import call_all
+from provisioner.workflows.stocks import call_all
 
 _TRIES = 3
 

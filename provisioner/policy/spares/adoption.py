@@ -12,7 +12,7 @@ from dataclasses import replace
 from provisioner.errors import Failure
 from provisioner.policy.outcomes import take_down
 from provisioner.policy.pools import choices_of
-from provisioner.policy.spares.choice import Offer
+from provisioner.policy.spares.offers import Offer
 from provisioner.state.records import AttemptRecord, ClusterRecord, RunRecord, SpareUse
 from provisioner.state.spares import Claim, SpareRecord
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from provisioner.policy.outcomes import as_time, expiry_after, take_down
-from provisioner.policy.spares.choice import too_old
+from provisioner.policy.spares.offers import too_old
 from provisioner.spec import Timing
 from provisioner.state.records import ProfileRecord, RunRecord, TimingRecord
 from provisioner.state.spares import Claim, Slot, SlotId, SpareRecord, StockRecord

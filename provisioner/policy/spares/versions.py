@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from provisioner.gke.resources import GkeCluster
-from provisioner.policy.spares.choice import Shown
 from provisioner.policy.spares.match import known_places
+from provisioner.policy.spares.offers import Shown
 from provisioner.spec import Settings, Spec
 from provisioner.spec.request.body import pool_bodies
 from provisioner.spec.request.versions import version_numbers

@@ -15,12 +15,12 @@ from provisioner.policy.leftovers import is_given_up
 from provisioner.policy.networks import own_network
 from provisioner.policy.observations import Swept
 from provisioner.resources.leftovers import wording
+from provisioner.resources.leftovers.clearings import Clearings
 from provisioner.resources.leftovers.findings import Subject
 from provisioner.resources.leftovers.look import Look
 from provisioner.resources.leftovers.notes import Notes
 from provisioner.resources.leftovers.proofs import Evidence
 from provisioner.resources.leftovers.sweep import Outcome, Sweep
-from provisioner.resources.network.part import Clearings
 from provisioner.results import Cleanup, Leftover
 from provisioner.state.records import ClusterRecord, Key
 

@@ -13,8 +13,8 @@ from provisioner.engine.world import World
 from provisioner.errors import REPEATABLE, Failure
 from provisioner.policy.groups import groups_of
 from provisioner.policy.outcomes import INTERRUPTED
-from provisioner.policy.spares import adoption, choice, match, slots
-from provisioner.policy.spares.choice import Offer, Shown
+from provisioner.policy.spares import adoption, match, slots
+from provisioner.policy.spares.offers import Offer, Shown, offer_for, why_none
 from provisioner.policy.spares.versions import wrong_version_in
 from provisioner.resources.cluster.claim_labels import put_on_own_labels
 from provisioner.spec import Spec
@@ -25,14 +25,14 @@ from provisioner.state.store import StoreError
 from provisioner.workflows.giving_up import UpControl
 from provisioner.workflows.spares.check import read_clusters, survey_clusters
 from provisioner.workflows.spares.move_to_run import move_own_claims
-from provisioner.workflows.spares.reading import (
+from provisioner.workflows.spares.restock import Restock, Taken
+from provisioner.workflows.start import Started, UpOptions
+from provisioner.workflows.stocks import (
     Stocked,
     list_clusters,
     read_stocks,
     silent_locations,
 )
-from provisioner.workflows.spares.restock import Restock, Taken
-from provisioner.workflows.start import Started, UpOptions
 
 # In seconds: how long a job waits for the store in all, and for GKE to show the spares.
 _STORE_BUDGET, _GKE_TIMEOUT = 2.0, 5.0
@@ -151,13 +151,13 @@ class _Claim:
         verdicts = [(one, self._judge(one, one.spare)) for one in found]
         offers = [(one, verdict) for one, verdict in verdicts if isinstance(verdict, Offer)]
         if not offers:
-            self.why_none = choice.why_none([str(verdict) for _, verdict in verdicts])
+            self.why_none = why_none([str(verdict) for _, verdict in verdicts])
         return sorted(offers, key=lambda pair: pair[1].rank)
 
     def _judge(self, stocked: Stocked, spare: SpareRecord) -> Offer | str:
         """Return how the job would use the spare or, in words that follow "it is", why not."""
         spec, stock, now = self.restock.spec, stocked.stock, self.world.runtime.now()
-        offer = choice.offer_for(self.job, groups_of(spec, self.job), stock, spare, self.shown, now)
+        offer = offer_for(self.job, groups_of(spec, self.job), stock, spare, self.shown, now)
         if isinstance(offer, str):
             return offer
         for one in offer.clusters:

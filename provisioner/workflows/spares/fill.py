@@ -28,9 +28,9 @@ from provisioner.text import counted
 from provisioner.workflows.down import STILL_CREATING, delete_and_wait, report
 from provisioner.workflows.spares.listing import other_stocks
 from provisioner.workflows.spares.order import Orderer
-from provisioner.workflows.spares.reading import call_all, read_stocks
 from provisioner.workflows.spares.review import review
 from provisioner.workflows.start import UpOptions
+from provisioner.workflows.stocks import call_all, read_stocks
 
 # Each spare is polled by itself, and this many stay within GKE's limit of requests a minute.
 MAX_COUNT = 50

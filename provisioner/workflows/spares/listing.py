@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping
 
 from provisioner.engine.world import World
 from provisioner.policy.spares import match
-from provisioner.policy.spares.choice import Shown, condition, too_old
+from provisioner.policy.spares.offers import Shown, condition, too_old
 from provisioner.results import Spare, SpareState, Stock, Stocks
 from provisioner.spec import Spec
 from provisioner.state.spares import SpareRecord, StockRecord
 from provisioner.text import counted
-from provisioner.workflows.spares.reading import list_clusters, read_stocks
+from provisioner.workflows.stocks import list_clusters, read_stocks
 
 _TIMEOUT, _STORE_TIMEOUT = 60.0, 10.0
 # From best to worst.

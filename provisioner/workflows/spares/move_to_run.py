@@ -17,7 +17,7 @@ from provisioner.results import Cleanup
 from provisioner.state.ledger import Ledger
 from provisioner.state.records import RunRecord
 from provisioner.state.spares import Claim, SlotId, SpareRecord, update_slot
-from provisioner.workflows.spares.reading import call_all, read_stocks
+from provisioner.workflows.stocks import call_all, read_stocks
 
 _LONGEST_LOOK = 30.0
 

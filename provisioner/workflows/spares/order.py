@@ -10,8 +10,8 @@ from provisioner.engine.world import World
 from provisioner.errors import REPEATABLE, Failure, ProvisionError
 from provisioner.gke import labels
 from provisioner.policy.spares import slots
-from provisioner.policy.spares.choice import has_unsent
 from provisioner.policy.spares.match import known_places, spec_for_spare
+from provisioner.policy.spares.offers import has_unsent
 from provisioner.results import Event, up_error
 from provisioner.runtime import Cancellation
 from provisioner.spec import Spec

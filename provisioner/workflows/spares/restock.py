@@ -13,7 +13,7 @@ from provisioner.engine.deadlines import wait_for
 from provisioner.engine.world import World
 from provisioner.errors import ProvisionError
 from provisioner.policy.spares import slots
-from provisioner.policy.spares.choice import Offer, Shown, condition, needs_attention
+from provisioner.policy.spares.offers import Offer, Shown, condition, needs_attention
 from provisioner.policy.spares.versions import wrong_version_in
 from provisioner.runtime import Cancellation
 from provisioner.spec import Spec
@@ -22,8 +22,8 @@ from provisioner.state.records import RunRecord
 from provisioner.state.spares import SlotId, SpareRecord, StockRecord
 from provisioner.workflows.spares.move_to_run import move_own_claims
 from provisioner.workflows.spares.order import Orderer
-from provisioner.workflows.spares.reading import Stocked
 from provisioner.workflows.start import UpOptions
+from provisioner.workflows.stocks import Stocked
 
 # A job's process stays for this work until so many seconds after its Up has ended.
 _LONGEST_STAY = 4.5

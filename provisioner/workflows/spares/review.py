@@ -21,7 +21,7 @@ from provisioner.state.spares import (
 )
 from provisioner.workflows.spares.move_to_run import claimants_ledger, move_to_run
 from provisioner.workflows.spares.order import ledger_of
-from provisioner.workflows.spares.reading import StoredStocks, call_all, read_stocks
+from provisioner.workflows.stocks import StoredStocks, call_all, read_stocks
 
 
 @dataclass

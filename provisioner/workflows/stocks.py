@@ -13,7 +13,7 @@ from provisioner.engine.side_by_side import side_by_side
 from provisioner.engine.world import World
 from provisioner.errors import ProvisionError
 from provisioner.policy.ownership import Found
-from provisioner.policy.spares.choice import Shown
+from provisioner.policy.spares.offers import Shown
 from provisioner.resources.cluster.kind import ClusterKind, address
 from provisioner.state.records import Key
 from provisioner.state.spares import (

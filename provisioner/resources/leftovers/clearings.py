@@ -10,7 +10,7 @@ from provisioner.engine.workers import Lane
 from provisioner.policy.deletes import CLEANUP_TIMEOUT, WaitUntil
 from provisioner.policy.networks import is_empty, own_network
 from provisioner.resources.leftovers import wording
-from provisioner.resources.network.clearing import Cleared, Clearing
+from provisioner.resources.leftovers.clearing import Cleared, Clearing
 from provisioner.results import Leftover
 from provisioner.state.records import Key, NetworkRecord
 

@@ -16,9 +16,7 @@ from provisioner.policy.ownership import owner_of
 from provisioner.resources.leftovers.findings import users_of
 from provisioner.resources.leftovers.items import OCCUPANTS, Item
 from provisioner.resources.leftovers.look import Look, list_items, look_with
-from provisioner.resources.leftovers.removal import Result, delete_in_order
-from provisioner.resources.network.kind import NetworkKind
-from provisioner.resources.network.plumbing import (
+from provisioner.resources.leftovers.plumbing import (
     ONLY_INSIDE,
     PLUMBING,
     find_plumbing,
@@ -26,6 +24,8 @@ from provisioner.resources.network.plumbing import (
     is_unchanged,
     shows_use,
 )
+from provisioner.resources.leftovers.removal import Result, delete_in_order
+from provisioner.resources.network.kind import NetworkKind
 from provisioner.resources.network.search import is_in
 from provisioner.results import Leftover, LeftoverState
 from provisioner.state.records import NetworkRecord, RunRecord
