@@ -20,6 +20,12 @@ def states():
 
 
 @pytest.fixture
+def cloud(serve):
+    """No delete ends during a test, so a process that waited for one would show."""
+    return serve({"delete": "10m"})
+
+
+@pytest.fixture
 def half_up(cloud, write_spec, launch):
     """An `up` with one cluster ready and one stuck in its create."""
     write_spec({"name": "quick"}, {"name": "stuck"})
@@ -83,7 +89,8 @@ def test_run_does_not_wait_for_a_command_that_ignores_the_signal(cloud, launch):
     assert (run.finish().code, states()) == (143, ["deleting"])
 
 
-def test_once_run_is_killed_down_finds_its_clusters(cloud, launch, provision):
+def test_once_run_is_killed_down_finds_its_clusters(serve, launch, provision):
+    cloud = serve()
     run = launch("run", "spec.yaml", "--", "sh", "-c", "kill -9 $PPID")
     assert (run.finish().code, len(cloud.clusters())) == (-9, 1)
     assert (provision("down").code, cloud.clusters()) == (0, [])
