@@ -98,17 +98,18 @@ def up_with_a_child(sim, **keys):
     return up.wait()
 
 
-def send_and_poll(sim, seconds=60):
+def send_and_poll(sim, after_sends=lambda ledger: None):
     """Run the engine on the stored run, with no decision but that of which creates are due."""
 
     def work(world):
-        loop, end = resources.new_loop(world, 5), sim.now + seconds
-        loop.add(Ledger.open(world.store, "run"))
+        loop, end = resources.new_loop(world, 5), sim.now + 60
+        loop.add(ledger := Ledger.open(world.store, "run"))
         sender, poller = Sender(loop), Poller(loop)
 
         def turn():
             loop.write(partial(record_sends, sends=sender.snapshot(), undeletable=(), now=sim.now))
             sender.act()
+            after_sends(ledger)
             poller.act()
             loop.wake_at(end)
 
@@ -212,6 +213,14 @@ def test_nothing_is_sent_for_a_run_that_has_ended_or_a_closed_attempt(sim, widge
     add_widget(sim, attempt=attempt)
     send_and_poll(sim)
     assert (widgets.created_at, widget(sim).sends) == (None, 0)
+
+
+def test_a_send_that_waits_for_a_thread_is_dropped_once_the_run_has_failed(sim, widgets):
+    sim.up(spec()).wait()
+    reopen(sim, "creating")
+    add_widget(sim, attempt=2)
+    send_and_poll(sim, lambda ledger: ledger.remember(lambda run: replace(run, state="failed")))
+    assert (widgets.created_at, widget(sim).sends, widget(sim).may_exist) == (None, 1, False)
 
 
 def test_what_a_failed_attempt_recorded_is_sent_once_an_open_one_needs_it(sim, widgets):

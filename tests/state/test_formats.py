@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from provisioner.gke import labels
+from provisioner.resources.cluster.by_label import rebuild_run
 from provisioner.state.board import read_board, update_board
 from provisioner.state.ledger import Ledger, open_ledgers
 from provisioner.state.ledger_format import UnusableLedger, decode, encode
@@ -61,10 +62,20 @@ def test_the_first_ledger_keeps_its_meaning():
     assert (run.leftovers, run.keep_on_failure) == ("report", True)
 
 
-def test_the_first_board_opens_whole():
-    shutil.copy(SAMPLES / "board-v1.json", "stockouts.json")
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_board_opens_whole(version):
+    shutil.copy(SAMPLES / f"board-v{version}.json", "stockouts.json")
     notes = [asdict(note) for note in read_board(LocalStore(Path()))]
-    assert holds_all_of(notes, sample("board")["stockouts"])
+    assert holds_all_of(notes, sample("board", version)["stockouts"])
+
+
+def test_the_first_hold_lasts_until_its_time():
+    with Sim() as sim:
+        until = sample("hold")["until"]
+        sim.objects["holds/held.json"] = (SAMPLES / "hold-v1.json").read_bytes(), 1
+        sim.pass_time(until - sim.now - 20)
+        sim.start(lambda world: world.store.hold("held", 30)).wait()
+        assert until <= sim.now < until + 10
 
 
 def test_the_first_pointer_opens_whole():
@@ -74,14 +85,23 @@ def test_the_first_pointer_opens_whole():
     assert pointer.build == current_build({"CI_JOB_ID": "42"})
 
 
-def test_a_cluster_with_the_first_labels_is_swept_once_it_expires():
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_cluster_with_each_versions_labels_is_swept_once_it_expires(version):
     with Sim() as sim:
-        sim.cloud.add_cluster(PROJECT, "us-central1-a", "app", sample("labels"))
-        sim.pass_time(labels.expiry(sample("labels")) - sim.now - 5)
+        sim.cloud.add_cluster(PROJECT, "us-central1-a", "app", sample("labels", version))
+        sim.pass_time(labels.expiry(sample("labels", version)) - sim.now - 5)
         assert sim.janitor(scan=[PROJECT]).wait().clusters == ()
         sim.pass_time(5)
         (removal,) = sim.janitor(scan=[PROJECT], poll=60).wait().clusters
         assert (removal.run_id, removal.state) == ("sample", "gone")
+
+
+def test_the_second_labels_also_give_the_owner_and_the_choice_of_leftovers():
+    with Sim() as sim:
+        sim.cloud.add_cluster(PROJECT, "us-central1-a", "app", sample("labels", 2))
+        (cluster,) = sim.start(lambda world: world.gke(5).clusters(PROJECT)).wait().clusters
+        run = sim.start(lambda world: rebuild_run(world, "sample", [cluster], 5)).wait().run
+    assert (run.clusters[0].leftovers, cluster.labels[labels.OWNER]) == ("clean", "nightly")
 
 
 def cluster_with(**fields):
