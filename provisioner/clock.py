@@ -6,6 +6,7 @@ import email.utils
 import threading
 import time
 from collections.abc import Callable
+from functools import lru_cache
 
 # Both go on counting while a laptop sleeps, which `time.monotonic` does not.
 _TICKS = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
@@ -68,6 +69,7 @@ class Clock:
             return step
 
 
+@lru_cache(maxsize=8)
 def parse_date(header: str) -> float | None:
     try:
         parts = email.utils.parsedate_tz(header)

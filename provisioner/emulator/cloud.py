@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from email.utils import formatdate
 from typing import Any
 
 from provisioner.emulator.boskos import BoskosProject
@@ -27,7 +26,7 @@ from provisioner.emulator.scenario.model import (
 )
 from provisioner.emulator.services import Services
 from provisioner.emulator.timeline import Timeline
-from provisioner.emulator.wire import ApiError, Json, Reply, Response
+from provisioner.emulator.wire import ApiError, Json, Reply, Response, date_header
 from provisioner.errors import UsageError
 
 
@@ -74,7 +73,7 @@ class Cloud:
             else:
                 reply = self._dispatcher.handle(method, path, body, headers or {})
             sent_at = self._timeline.now + (0 if reply.drips else reply.delay)
-            reply.date = formatdate(int(sent_at), usegmt=True)
+            reply.date = date_header(int(sent_at))
             return reply
 
     def advance(self) -> None:

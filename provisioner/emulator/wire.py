@@ -8,6 +8,8 @@ import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
+from email.utils import formatdate
+from functools import lru_cache
 from typing import Any
 
 Json = dict[str, Any]
@@ -154,6 +156,12 @@ def encoded(body: bytes | Json) -> bytes:
     return body if isinstance(body, bytes) else json.dumps(body).encode()
 
 
+@lru_cache(maxsize=8)
+def date_header(seconds: int) -> str:
+    return formatdate(seconds, usegmt=True)
+
+
+@lru_cache(maxsize=256)
 def timestamp(seconds: float, precision: str = "milliseconds") -> str:
     moment = datetime.fromtimestamp(seconds, timezone.utc)
     return moment.isoformat(timespec=precision).replace("+00:00", "Z")

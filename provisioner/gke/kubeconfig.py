@@ -20,6 +20,8 @@ from provisioner.gke.resources import Address, GkeCluster
 _SECTIONS = ("clusters", "users", "contexts")
 _ENTRY_NAME = re.compile(r"provision_([a-z0-9][a-z0-9.:-]*)_([a-z0-9-]+)_([a-z0-9-]+)")
 _LOCK_SECONDS = 3
+# libyaml is ten times as fast, and a shared file is read while its lock is held.
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 # A context of the user's own has this after its name while one of ours has that name.
 _SET_ASIDE = ".before-provision"
 
@@ -27,7 +29,7 @@ _SET_ASIDE = ".before-provision"
 def read_kubeconfig(path: Path) -> dict[str, Any]:
     """Return what the file holds already, which a write must not lose."""
     try:
-        document = yaml.safe_load(path.read_bytes()) or {"kind": "Config"}
+        document = yaml.load(path.read_bytes(), _LOADER) or {"kind": "Config"}
     except FileNotFoundError:
         return {}
     except OSError as error:

@@ -4,11 +4,11 @@ import contextlib
 import functools
 import itertools
 import json
-from email.utils import formatdate
 
 import greenlet
 
 from provisioner.emulator import Cloud
+from provisioner.emulator.wire import date_header
 from provisioner.engine.world import World
 from provisioner.errors import ProvisionError, UsageError
 from provisioner.gke.credentials import Identity
@@ -192,7 +192,7 @@ class Objects:
     def get(self, name):
         self._process.reach(f"before read {name}")
         found = self._sim.objects.get(name, (None, 0))
-        clock, date = self._process.runtime.clock, formatdate(int(self._sim.now), usegmt=True)
+        clock, date = self._process.runtime.clock, date_header(int(self._sim.now))
         asked_at = clock.ticks()
         self._process.runtime.sleep(LATENCY / 4)
         clock.note_reply(date, asked_at)
