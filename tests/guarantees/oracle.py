@@ -158,12 +158,15 @@ class Oracle:
                 self.require(found & excuses, "classified", what)
 
     def _name_was_taken(self, new, earlier):
-        """Whether the one earlier try made nothing, since another run of ours had its name."""
-        where = new.context, new.location
-        tries = [token for token, one in earlier.items() if (one.context, one.location) == where]
-        named = [c for c in self.ours(self.cloud.history) if (c.name, c.location) == where]
-        there = {token_of(c) for c in named if (c.gone_at or math.inf) > earlier[tries[0]].at}
-        return len(tries) == 1 and there and tries[0] not in there
+        """Whether another run of ours had a name of the group, so that its try must be repeated."""
+        here = {token: one for token, one in earlier.items() if one.location == new.location}
+        others = [c for c in self.ours(self.cloud.history) if token_of(c) not in earlier]
+        taken = any(
+            (c.name, c.location) == (one.context, one.location) and (c.gone_at or math.inf) > one.at
+            for one in here.values()
+            for c in others
+        )
+        return taken and sum(one.context == new.context for one in here.values()) == 1
 
     def troubles(self, cluster):
         codes = " ".join(error.code for error in cluster.instance_errors.values())
