@@ -195,7 +195,7 @@ class Oracle:
         made, in_use = self.creates[token], self.in_use
         entitled = in_use.entitled(process, made.run, made.profile)
         if sweeping := is_a_sweep(process, token):
-            judge_sweep(self, process, path, labels, expired=expired)
+            judge_sweep(self, process, path, labels, expired=expired or self._overdue(token))
         elif process.role == "janitor":
             due = expired or token in self.doomed
             self.require(due, "janitor", f"{path} is neither pending nor expired")
@@ -216,6 +216,11 @@ class Oracle:
         if process.role == "up" and token not in self.doomed and not (entitled or sweeping):
             self.counts["deletes decided in memory"] += 1
             self.require(in_use.holds_lease(process), "in use", f"{path} is deleted with no hold")
+
+    def _overdue(self, token):
+        """Whether it is doomed, and its ledger has expired. A late relabel cannot save it then."""
+        ledger = self.ledgers.get(self.creates[token].run[0], {})
+        return token in self.doomed and (ledger.get("expires_at") or math.inf) <= self.clock.now
 
     def up_ended(self, process, run, keep):
         """Check what was handed over, and that all else is deleted or could not be."""
