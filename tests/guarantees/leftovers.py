@@ -9,6 +9,7 @@ import random
 from dataclasses import replace
 
 from provisioner.emulator.gke.control_planes import unserved_endpoint
+from tests.guarantees.oracle import token_of
 
 LOOKALIKES = ["same_name", "old_disk", "static_volume", "user_rule", "reserved_address"]
 POLICY = "persistentVolumeReclaimPolicy"
@@ -50,6 +51,11 @@ class Workloads:
             elif cluster and one.role and not one.gone_at:
                 # Leftovers need a ledger or their cluster.
                 if self._story.lost and (cluster.delete_accepted_at or 0) < calm_since:
+                    continue
+                # Nobody is given the second cluster of a create that landed twice.
+                if cluster is not next(
+                    c for c in ours.values() if token_of(c) == token_of(cluster)
+                ):
                     continue
                 kept = is_disk and self._policies_last_seen(one.name) != {"Delete"}
                 self._story.happened.add("disk kept")
