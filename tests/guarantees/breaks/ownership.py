@@ -17,7 +17,13 @@ BREAKS = [
         "            self._refresh(ledger, decide or assume)\n        if self.world",
         SIMULATION,
     ),
-    Break("send-by", "gke/client.py", "self._runtime.now() > send_by", "False", SIMULATION),
+    Break(
+        "send-by",
+        "gke/client.py",
+        "self._runtime.now() + self._runtime.clock.lag > send_by",
+        "False",
+        SIMULATION,
+    ),
     Break("token check", "policy/ownership.py", "found.token == record.token", "True", SIMULATION),
     Break(
         "id check",
@@ -32,7 +38,7 @@ BREAKS = [
     Break(
         "janitor's recheck of expiry",
         "policy/deletes.py",
-        "(found.expires_at or 0) > now",
+        "(found.expires_at or 0) > latest_expired_label(run, now)",
         "False",
         "tests/workflows/test_janitor.py",
     ),
