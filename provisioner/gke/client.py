@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from itertools import islice
 from typing import TypeVar
 from urllib.parse import urlencode
 
@@ -139,7 +141,7 @@ class Gke:
 
         def read(collection: str) -> list[Json]:
             try:
-                pages = self._compute_pages(f"projects/{project}/{collection}")
+                pages = self._first_pages(f"projects/{project}/{collection}")
             except CallError:
                 return []
             return [] if pages[-1].get("nextPageToken") else pages
@@ -152,14 +154,25 @@ class Gke:
 
     def instance_errors(self, group: str) -> list[Json]:
         """Return what Compute has recorded of an instance group's failed VM inserts."""
-        pages = self._compute_pages(f"{group}/listErrors")
+        pages = self._first_pages(f"{group}/listErrors")
         return [error for page in pages for error in page.get("items", ())]
 
-    def _compute_pages(self, resource: str) -> list[Json]:
-        pages = [self.send("compute.get", resource)]
-        while (token := pages[-1].get("nextPageToken")) and len(pages) < _MAX_PAGES:
-            query = ("&" if "?" in resource else "?") + urlencode({"pageToken": token})
-            pages.append(self.send("compute.get", resource + query))
+    def compute_pages(self, path: str, tries: int = 1) -> Iterator[Json]:
+        """Yield the pages of one of Compute's lists. `path` may have a query."""
+        query, tokens = "", set()
+        while True:
+            page = self.retry(partial(self.send, "compute.get", path + query), tries)
+            yield page
+            if not (token := str(page.get("nextPageToken") or "")):
+                return
+            if token in tokens:
+                message = f"Compute's list of {path.partition('?')[0]} does not end."
+                raise CallError(Failure("unknown", message), refused=True)
+            tokens.add(token)
+            query = ("&" if "?" in path else "?") + urlencode({"pageToken": token})
+
+    def _first_pages(self, resource: str) -> list[Json]:
+        pages = list(islice(self.compute_pages(resource), _MAX_PAGES))
         shape = dict if "/aggregated/" in resource else list
         for items in (page.get("items", shape()) for page in pages):
             members = items.values() if isinstance(items, dict) else items

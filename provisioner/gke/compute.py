@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from urllib.parse import urlencode
 
-from provisioner.errors import Failure
 from provisioner.gke.client import CallError, Gke, require_name, unexpected_reply
 from provisioner.gke.transport import Json
 
@@ -50,7 +48,8 @@ class Compute:
         """Read every page of a plain or an aggregated list, and hold on only to what is kept."""
         items: list[Json] = []
         missing: set[str] = set()
-        for page in self._pages(collection, {"filter": filter} if filter else {}):
+        path = f"{collection}?{urlencode({'filter': filter})}" if filter else collection
+        for page in self._gke.compute_pages(path, _PAGE_TRIES):
             try:
                 missing.update(page.get("unreachables", ()))
                 scopes = _by_scope(page, collection)
@@ -60,20 +59,6 @@ class Compute:
                 raise unexpected_reply() from None
             items += [item for item in found if keep(item)]
         return ComputeListing(tuple(items), tuple(sorted(missing)))
-
-    def _pages(self, collection: str, query: dict[str, str]) -> Iterator[Json]:
-        tokens = set()
-        while True:
-            path = f"{collection}?{urlencode(query)}" if query else collection
-            page = self._gke.retry(partial(self._gke.send, "compute.get", path), _PAGE_TRIES)
-            yield page
-            if not (token := str(page.get("nextPageToken") or "")):
-                return
-            if token in tokens:
-                failure = Failure("unknown", f"Compute's list of {collection} does not end.")
-                raise CallError(failure, refused=True)
-            tokens.add(token)
-            query["pageToken"] = token
 
 
 def path_of(link: str) -> str:
