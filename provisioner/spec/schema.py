@@ -13,7 +13,6 @@ from provisioner.spec.values.api_types import (
     ROOTS,
     api_type,
     descriptions,
-    is_list,
     map_value,
 )
 
@@ -133,7 +132,7 @@ def _api_field(field: Any, definitions: Json) -> Json:
         forms = [{"type": "boolean" if single.cpp_type == single.CPPTYPE_BOOL else "number"}, _TEXT]
     if map_value(field):
         forms = [{"type": "object", "additionalProperties": {"anyOf": forms}}]
-    elif is_list(field):
+    elif field.is_repeated:
         forms = [{"type": "array", "items": {"anyOf": forms}}, *forms]
     return {"anyOf": [*forms, _VARIABLE, {"type": "null"}]}
 

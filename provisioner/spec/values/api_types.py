@@ -44,11 +44,6 @@ def descriptions(type_name: str) -> dict[str, str]:
     return {name.rstrip("_"): " ".join(text.split()) for name, text in found}
 
 
-def is_list(field: Any) -> bool:
-    # protobuf 6 replaced `label` with `is_repeated`.
-    return bool(field.is_repeated if hasattr(field, "is_repeated") else field.label == 3)
-
-
 def map_value(field: Any) -> Any:
     """Return the descriptor of a map field's values, or None for any other field."""
     entry = field.message_type

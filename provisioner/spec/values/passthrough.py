@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, FiniteFloat, TypeAdapter, WithJsonSchema
 from provisioner.spec.reading.section import validated
 from provisioner.spec.reading.tree import Node, Unreadable, read_each
 from provisioner.spec.reading.typos import advise, closest, letters
-from provisioner.spec.values.api_types import OURS, api_type, is_list, map_value, paths_of
+from provisioner.spec.values.api_types import OURS, api_type, map_value, paths_of
 from provisioner.spec.values.names import label_key_fault
 from provisioner.spec.values.scalars import Flag, one_of, within
 
@@ -53,7 +53,7 @@ def _field(field: Any, node: Node) -> Any:
         if not isinstance(node.value, dict):
             node.refuse(f"expected a mapping, but found {node}.")
         return dict(read_each(lambda entry: _map_entry(field, *entry), node.value.items()))
-    if is_list(field):
+    if field.is_repeated:
         return read_each(lambda item: _single(field, item), node.items())
     return _single(field, node)
 
