@@ -1,7 +1,8 @@
-"""Lays text out, and makes that from GKE, a cluster or a user harmless for logs and XML."""
+"""Decodes text, lays it out, and makes what comes from outside harmless in logs and XML."""
 
 from __future__ import annotations
 
+import json
 import re
 import textwrap
 
@@ -12,6 +13,11 @@ _CONTROLS = re.compile(
 )
 # Runners obey `::name` at the start of a line, and `##[name]` or `##vso[name]` anywhere in it.
 _COMMANDS = re.compile(r"^([^\S\n]*:)(?=:)|(##)(?=\w*\[)", re.MULTILINE)
+
+
+def decoded(data: bytes, errors: str = "strict") -> str:
+    """Return the text of a user's file or standard input, which PowerShell writes as UTF-16."""
+    return data.decode(json.detect_encoding(data), errors)
 
 
 def without_escapes(text: str) -> str:

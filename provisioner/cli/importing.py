@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import sys
 
 import click
@@ -11,6 +10,7 @@ from provisioner.cli import options
 from provisioner.cli.interrupts import interruptible
 from provisioner.cli.output import Output, pass_output
 from provisioner.errors import ProvisionError, UsageError
+from provisioner.text import decoded
 
 _MAX_PASTED = 1024 * 1024
 
@@ -55,4 +55,4 @@ def _pasted(output: Output) -> str:
         output.note("Paste the command, then press Ctrl-D.")
     if len(data := sys.stdin.buffer.read(_MAX_PASTED + 1)) > _MAX_PASTED:
         raise UsageError("Standard input has more than 1 MiB. Give just the command.")
-    return data.decode(json.detect_encoding(data), "replace")
+    return decoded(data, "replace")

@@ -12,7 +12,7 @@ import click
 from provisioner.cli import options
 from provisioner.cli.output import Output, pass_output
 from provisioner.errors import UsageError
-from provisioner.text import printable
+from provisioner.text import decoded, printable
 
 if TYPE_CHECKING:
     from provisioner.spec import Finding, Spec
@@ -98,7 +98,7 @@ def explain(output: Output) -> None:
     if sys.stdin.isatty():
         output.note("Paste the error, then press Ctrl-D.")
     data = sys.stdin.buffer.read(_MAX_EXPLAINED)
-    if not (text := data.decode(json.detect_encoding(data), "replace")).strip():
+    if not (text := decoded(data, "replace")).strip():
         raise UsageError("There is no error on standard input. Try: provision explain < error.txt")
     failure = classification.explain(text)
     hint = classification.advice(failure)

@@ -44,6 +44,7 @@ def test_schema_is_one_document(provision):
     [
         STOCKOUT.encode(),
         STOCKOUT.encode("utf-16"),
+        json.dumps({"error": {"code": 8, "message": STOCKOUT}}, indent=2).encode("utf-8-sig"),
         json.dumps({"status": "DONE", "error": {"code": 8, "message": STOCKOUT}}).encode(),
     ],
 )

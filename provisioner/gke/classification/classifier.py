@@ -107,7 +107,7 @@ def explain(text: str) -> Failure:
     """Classifies an error as a person would paste it: a tool's output, or the API's JSON."""
     replies, status = replies_in(text)
     status = next(filter(None, map(http_status_of, replies)), status)
-    title = page_title(text.lstrip("\ufeff"))
+    title = page_title(text)
     if title is not None:
         return _from_proxy(title, status)
     causes = [cause for reply in replies for cause in causes_of(reply)]

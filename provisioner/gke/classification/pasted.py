@@ -54,7 +54,7 @@ _ESCAPED = {"n": "\n", "t": "\t", "r": ""}
 
 def replies_in(text: str) -> tuple[list[object], int | None]:
     """The replies that the text holds, and the HTTP status if it mentions one."""
-    text = without_escapes(text.lstrip("\ufeff")).replace("\r\n", "\n")
+    text = without_escapes(text).replace("\r\n", "\n")
     text = _MARGIN.sub("", text).strip()
     try:
         document = json.loads(text)
@@ -65,7 +65,7 @@ def replies_in(text: str) -> tuple[list[object], int | None]:
 
 def bare_line(text: str) -> str:
     """Return the text if it is one line that no known tool has wrapped, and else ""."""
-    text = text.lstrip("\ufeff").strip()
+    text = text.strip()
     if "\n" in text or _LEAD.search(text) or _FIRST_ERROR.search(text):
         return ""
     try:

@@ -1,10 +1,10 @@
 """Reads the text of a spec from a file or from standard input."""
 
-import json
 import re
 import sys
 
 from provisioner.spec.reading.tree import Where
+from provisioner.text import decoded
 
 MAX_BYTES = 1024 * 1024
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
@@ -17,7 +17,7 @@ def read_text(path: str) -> tuple[str, str]:
         data = _read_bytes(path)
         if len(data) > MAX_BYTES:
             Where(name).stop("larger than 1 MiB, which is the limit for a spec.")
-        text = re.sub(r"\r\r?\n|\r", "\n", data.decode(json.detect_encoding(data)))
+        text = re.sub(r"\r\r?\n|\r", "\n", decoded(data))
     except FileNotFoundError:
         Where(name).stop("no such file. `provision init` writes a spec to start from.")
     except IsADirectoryError:

@@ -479,8 +479,8 @@ class TestExplain:
             'Traceback (most recent call last):\n  File "up.py", line 3, in <module>\n'
             "google.api_core.exceptions.ServiceUnavailable: 503 POST "
             f"https://container.googleapis.com/v1/projects/ci/clusters?%24alt=json: {STOCKOUT}",
-            "\ufeff" + STOCKOUT.replace("enough ", "enough\r\n  "),
-            "\ufeff" + json.dumps(failed(STOCKOUT), indent=2),
+            STOCKOUT.replace("enough ", "enough\r\n  "),
+            json.dumps(failed(STOCKOUT), indent=2),
             f"```json\n{json.dumps([{'status': 'DONE'}, failed(STOCKOUT)])}\n```",
         ],
     )
