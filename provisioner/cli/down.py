@@ -56,8 +56,8 @@ def down(
     from provisioner.ci.notes import command_for
     from provisioner.cli.job import Job
     from provisioner.results import Cleanup, CleanupError
-    from provisioner.runs.find_runs import has_live_run
     from provisioner.runs.operations import down_runs
+    from provisioner.runs.which_run import own_run_ids
 
     began, failure = time.monotonic(), None
     with Job(output, settings, "provision") as job:
@@ -73,7 +73,7 @@ def down(
                 poll=poll,
             )
             job.progress.close()
-            spared = not run_id and has_live_run(job.workspace)
+            spared = not run_id and own_run_ids(job.workspace, in_use=True)
             nothing = "Nothing was deleted." if spared else "Nothing is left to delete."
             nothing = nothing if found else _NO_STATE
             report_cleanup(output, cleanup := found or Cleanup(), nothing)

@@ -8,8 +8,8 @@ from functools import cached_property
 
 from provisioner.importing.kubetest2.flags import Flags
 from provisioner.kubetest2.naming import Names
-from provisioner.runs.find_runs import Whereabouts, own_pointers, whereabouts
 from provisioner.runs.labelled import Listed, list_clusters
+from provisioner.runs.which_run import Whereabouts, own_run_ids, whereabouts
 from provisioner.runs.workspace import Workspace
 
 
@@ -25,8 +25,7 @@ class EarlierRuns:
         self.problems: list[str] = []
         self.warnings: list[str] = []
 
-        ids = [pointer.run_id for pointer in own_pointers(workspace)]
-        ids = [run_id for run_id in ids if not workspace.pointers.owned(run_id)]
+        ids = own_run_ids(workspace, in_use=False)
         named = self._with_prefix(names.prefix, ids) if names.prefix else [names.own_id]
         for run_id in named:
             known = whereabouts(workspace, run_id)

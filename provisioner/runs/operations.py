@@ -18,10 +18,11 @@ from provisioner.gke.transport import Json
 from provisioner.policy.deletes import WaitUntil
 from provisioner.resources.cluster.by_label import SearchLimits
 from provisioner.results import Cleanup, Run
-from provisioner.runs.find_runs import Selection, refuse_to_guess, select, select_all, usable
+from provisioner.runs.find_runs import Selection
 from provisioner.runs.kubeconfigs import forget_clusters, refresh_kubeconfig, run_in
 from provisioner.runs.owner import current_owner
 from provisioner.runs.waiting import run_and_wait
+from provisioner.runs.which_run import refuse_to_guess, select, select_all
 from provisioner.runs.workspace import Workspace, named_run
 from provisioner.spec import Spec
 from provisioner.state.ledger import Ledger, open_ledgers
@@ -51,9 +52,7 @@ def down_runs(
     limits = SearchLimits.of(poll, began, began + max(timeout, SHORTEST_TIMEOUT), until)
 
     def work() -> Cleanup | None:
-        selection = select(
-            workspace, named_run(run_id), limits, to_delete=True, token_endings=token_endings
-        )
+        selection = select(workspace, run_id, limits, to_delete=True, token_endings=token_endings)
         if not selection.pointed:
             try:
                 call_by(
@@ -148,7 +147,7 @@ def status_of_runs(
     workspace: Workspace, run_id: str | None, timeout: float, *, everything: bool
 ) -> tuple[Selection, Status]:
     """Return the runs that are meant, or all of the store's, and what Google shows of them."""
-    selection = select_all(workspace) if everything else select(workspace, named_run(run_id))
+    selection = select_all(workspace) if everything else select(workspace, run_id)
     return selection, ask_google(workspace.world, [one.run for one in selection.ledgers], timeout)
 
 
@@ -157,7 +156,7 @@ def extend_runs(
 ) -> Iterator[Run]:
     """Extend the runs that are meant, and yield each when it is done."""
     limits = SearchLimits(poll or SearchLimits.poll)
-    selection = run_and_wait(workspace, partial(select, workspace, named_run(run_id), limits))
+    selection = run_and_wait(workspace, partial(select, workspace, run_id, limits))
     if selection.problems:
         raise ProvisionError("\n".join(selection.problems))
     ledgers = [one for one in selection.ledgers if any(c.wanted for c in one.run.clusters)]
@@ -176,8 +175,8 @@ def reachable_runs(
     token_endings: tuple[str, ...] = (),
 ) -> list[Run]:
     """Return the runs that have clusters, each with a kubeconfig that exists."""
-    selection, runs = select(workspace, named_run(run_id), token_endings=token_endings), []
-    for record in usable(selection, workspace.runtime.now()):
+    selection, runs = select(workspace, run_id, token_endings=token_endings), []
+    for record in selection.usable(workspace.runtime.now()):
         path = target or selection.kubeconfigs[record.id]
         if not target and not path.exists():
             # A pointer may have come from another machine, and never chooses a file to create.

@@ -1,53 +1,27 @@
-"""How a session uses the working directory's pointers: to find a run, leave its own, and prune."""
+"""Writes a session's pointer in the working directory, and removes those of finished runs."""
 
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from provisioner.errors import ProvisionError
+from provisioner.errors import ProvisionError, UsageError
 from provisioner.policy.names import token_endings
-from provisioner.runs.find_runs import own_pointers
 from provisioner.runs.workspace import Workspace
+from provisioner.spec import Spec
 from provisioner.state.ledger import Ledger
 from provisioner.state.pointers import Pointer, current_build
 from provisioner.state.records import RunRecord
-from provisioner.state.store import Release, StoreError
-from provisioner.workflows.start import resumable
+from provisioner.state.store import Release
 
 # A pointer whose ledger cannot be looked at is removed at this age.
 _POINTER_LIFE = 30 * 86400
 _CHECKED_PER_RUN = 10
-
-
-def run_to_resume(workspace: Workspace, spec_file: str) -> str | None:
-    """Return the run that an earlier `up` of this spec file left, if it can be resumed."""
-    runs = unowned_runs(workspace, lambda pointer: pointer.spec_file == spec_file)
-    return next((run.id for _, run in runs if resumable(run, workspace.runtime.now())), None)
-
-
-def unowned_runs(
-    workspace: Workspace, wanted: Callable[[Pointer], bool]
-) -> Iterator[tuple[Pointer, RunRecord]]:
-    """Yield this folder's runs in this store that no live process is using, newest first."""
-    world = workspace.world
-    here = world.store.location, world.endpoint
-    for pointer in reversed(list(own_pointers(workspace))):
-        if (pointer.store, pointer.endpoint) != here or not wanted(pointer):
-            continue
-        try:
-            ledger = Ledger.open(world.store, pointer.run_id)
-        except StoreError as error:
-            if error.error_class != "unknown":
-                raise
-            world.say("warning", f"{error} Run {pointer.run_id} is left to `provision down`.")
-            continue
-        if ledger and pointer.means(ledger.run) and not workspace.pointers.owned(pointer.run_id):
-            yield pointer, ledger.run
 
 
 def write_pointer(
@@ -82,6 +56,25 @@ def write_pointer(
         world.say("warning", f"Cannot write {workspace.home}: {why}. `down` will need --run-id.")
         return kubeconfig or _temporary_kubeconfig()
     return path
+
+
+def reserve_for_reuse(workspace: Workspace, spec: Spec, spec_file: str | None) -> Release:
+    """Let one process at a time reuse a spec, or each of two would make a run and keep it."""
+    world, names = workspace.world, sorted(profile.name for profile in spec.up)
+    which = f"{spec_file or names} {world.store.location} {world.endpoint}"
+    name = f"reuse-{hashlib.sha256(which.encode(errors='replace')).hexdigest()[:16]}"
+    try:
+        if not workspace.pointers.owned(name):
+            return workspace.pointers.own(name)
+    except TimeoutError:
+        pass
+    except OSError as error:
+        message = f"Cannot write {workspace.home}: {error.strerror}."
+        raise UsageError(f"{message} Without it, a kept run could not be found again.") from None
+    raise UsageError(
+        "Another process is reusing this spec's run in this folder. Wait until it has ended, or "
+        "share its clusters through `provision env --run-id ID` or `pytest --provision-reuse ID`."
+    )
 
 
 def cover_tokens(workspace: Workspace, run: RunRecord) -> None:

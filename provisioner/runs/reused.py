@@ -7,9 +7,9 @@ import contextlib
 from provisioner.engine.google_time import try_to_set_clock
 from provisioner.errors import UsageError
 from provisioner.results import Run
-from provisioner.runs.find_runs import select, usable
 from provisioner.runs.kubeconfigs import refresh_kubeconfig, run_in
 from provisioner.runs.waiting import run_and_wait
+from provisioner.runs.which_run import select
 from provisioner.runs.workspace import Workspace
 
 
@@ -35,7 +35,7 @@ class ReusedRun:
         if record and (record.state != "ready" or record.expired(now)):
             state = "past its TTL" if record.state == "ready" else record.state
             raise UsageError(f"Run {record.id} is {state}, and only a ready run can be reused.")
-        record = usable(selection, now)[0]
+        record = selection.usable(now)[0]
         # A folder that cannot be written must not fail the tests.
         with contextlib.suppress(OSError):
             self._hidden.callback(workspace.pointers.share(record.id))

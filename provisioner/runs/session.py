@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
-import time
 from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import replace
@@ -21,9 +20,10 @@ from provisioner.gke.client import CallError
 from provisioner.gke.kubeconfig import read_kubeconfig
 from provisioner.resources.cluster.lost_nodes import report_lost_nodes
 from provisioner.results import Cleanup, CleanupError, ExhaustedError, Run, UpError, up_error
-from provisioner.runs import kept, pointers
+from provisioner.runs import pointers
 from provisioner.runs.kubeconfigs import forget_clusters, run_in
 from provisioner.runs.waiting import await_result, interrupted
+from provisioner.runs.which_run import run_id_for_up
 from provisioner.runs.workspace import StrPath, Workspace, named_run
 from provisioner.spec import Spec, lint, load_spec
 from provisioner.state.ledger import Ledger
@@ -299,17 +299,12 @@ class Session:
             self._releases.append(end)
 
     def _choose_id(self, spec: Spec, projects: Mapping[str, str]) -> str:
-        workspace, spec_file, earlier = self.workspace, self._spec_file(), None
+        workspace, spec_file = self.workspace, self._spec_file()
         if self._reuse:
-            self._releases.append(kept.reserve(workspace, spec, spec_file))
-            earlier = kept.kept_run(workspace, spec, spec_file, projects)
-        elif self._may_resume and spec_file:
-            earlier = pointers.run_to_resume(workspace, spec_file)
-        if earlier:
-            return earlier
-        runtime = self._world.runtime
-        stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(runtime.now()))
-        return f"{stamp}-{runtime.random.getrandbits(32):08x}"
+            self._releases.append(pointers.reserve_for_reuse(workspace, spec, spec_file))
+        return run_id_for_up(
+            workspace, spec, spec_file, projects, resume=self._may_resume, reuse=self._reuse
+        )
 
     def _spec_file(self) -> str | None:
         source = self._file

@@ -34,7 +34,7 @@ BREAKS = [
     *(Break(*one, tests) for one in _BREAKS for tests in (HARMS, SIMULATION)),
     Break(
         "a bare down leaves a live session's run",
-        "runs/find_runs.py",
+        "runs/which_run.py",
         "if workspace.pointers.owned(pointer.run_id):",
         "if False:",
         f"{SWEEP}::test_a_bare_down_leaves_the_run_of_a_live_session",

@@ -16,7 +16,7 @@ BREAKS = [
     Break(
         "the run that fits is the only one of its id that goes",
         "runs/find_runs.py",
-        "if token_endings:",
+        "if endings:",
         "if False:",
         _LOCATION,
     ),
