@@ -254,10 +254,31 @@ class Session:
         return ExhaustedError(message, error.error_class, nothing)
 
     def _start(self, spec: Spec, began: float) -> Started:
-        workspace, world = self.workspace, self._world
+        """Take every step that comes before the first create. The last writes the ledger."""
+        world = self._world
+        projects = self._sign_in(spec)
+        began = self._set_clock(spec, began)
+        run_id = self._run_id or self._choose_id(spec, projects)
+        hold = self._hold_run(spec, run_id)
+        resumed = find_resumable(world, run_id, spec, projects, may_resume=self._may_resume)
+        lease = self._lease.acquire(spec, run_id, began)
+        projects = dict.fromkeys(projects, lease.project) if lease else projects
+        stocks = self._spares.look(spec, projects, resumed)
+        if world.cancellation.requested or self._released:
+            raise interrupted()
+        if resumed:
+            self._write_pointer(resumed.run)
+            return Started(resumed, hold, resumed=True, began=began)
+        ledger = begin_run(world, run_id, spec, projects, self._write_pointer, lease, stocks)
+        return Started(ledger, hold, resumed=False, began=began)
+
+    def _sign_in(self, spec: Spec) -> dict[str, str]:
+        """Get a token, say as whom and with what warnings, and return each profile's project."""
+        world = self._world
         if self._options.kubeconfig:
+            # A file that is no kubeconfig is refused now, and not once the clusters are ready.
             read_kubeconfig(self._options.kubeconfig)
-        projects = workspace.projects_of(spec)
+        projects = self.workspace.projects_of(spec)
         world.transport().authenticate()
         who = f" as {world.identity.principal}" if world.identity.principal else ""
         named = "from Boskos" if spec.boskos else ", ".join(sorted(set(projects.values())))
@@ -266,26 +287,21 @@ class Session:
             world.say("notice", notice)
         for finding in lint(spec):
             world.say("warning", f"{finding.message} [{finding.id}]")
+        return projects
 
+    def _set_clock(self, spec: Spec, began: float) -> float:
+        """Move the clock to Google's time, and return `began` as that clock would have shown it."""
+        deadline = began + max(spec.timeout, SHORTEST_TIMEOUT)
         try:
-            began += set_clock(world, spec.timing.poll, began + max(spec.timeout, SHORTEST_TIMEOUT))
+            return began + set_clock(self._world, spec.timing.poll, deadline)
         except CallError as error:
             raise self._never_began(error) from None
-        run_id = self._run_id or self._choose_id(spec, projects)
-        self._hold = hold = hold_run(world, run_id, spec)
+
+    def _hold_run(self, spec: Spec, run_id: str) -> Hold:
+        self._hold = hold = hold_run(self._world, run_id, spec)
         self._releases.append(hold.release)
         self._keep_token_fresh()
-        ledger = find_resumable(world, run_id, spec, projects, may_resume=self._may_resume)
-        lease = self._lease.acquire(spec, run_id, began)
-        projects = dict.fromkeys(projects, lease.project) if lease else projects
-        stocks = self._spares.look(spec, projects, ledger)
-        if world.cancellation.requested or self._released:
-            raise interrupted()
-        if ledger:
-            self._write_pointer(ledger.run)
-            return Started(ledger, hold, True, began)
-        ledger = begin_run(world, run_id, spec, projects, self._write_pointer, lease, stocks)
-        return Started(ledger, hold, False, began)
+        return hold
 
     def _keep_token_fresh(self) -> None:
         """After a signal there is no time to get one, however long the tests have been running."""
