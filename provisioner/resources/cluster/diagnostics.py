@@ -8,14 +8,16 @@ from functools import partial
 from pathlib import Path
 
 from provisioner import health
+from provisioner.engine.deadlines import wait_for
 from provisioner.engine.loop import Loop, Tracked
 from provisioner.engine.reader import Reader
 from provisioner.engine.workers import Lane
 from provisioner.engine.world import World
 from provisioner.errors import Failure, ProvisionError
+from provisioner.gke.resources import GkeCluster
 from provisioner.gke.transport import Json
 from provisioner.resources.cluster.tracking import cluster_of, tracked_clusters
-from provisioner.state.records import ClusterRecord, Key
+from provisioner.state.records import ClusterRecord, Key, RunRecord
 
 _BUNDLES = Lane("diagnostics", 8)
 # A delete waits this long at most, also where the disk hangs or other bundles are ahead.
@@ -64,6 +66,22 @@ class Diagnostics:
         server = fresh.details.api_server if fresh and ask else None
         gke = {name: part.json for name, part in parts.items() if part is not None}
         return save_bundle(self._loop.world, folder, record, failure.message, gke, server)
+
+
+def save_diagnostics(
+    world: World,
+    run: RunRecord,
+    record: ClusterRecord,
+    cluster: GkeCluster,
+    failure: Failure,
+    artifacts: Path,
+) -> None:
+    """Save the bundle of a cluster that has failed a check outside Up's loop."""
+    folder, shown = bundle_folder(artifacts, record), {"cluster": cluster.json}
+    save = partial(save_bundle, world, folder, record, failure.message, shown, cluster.api_server)
+    saved = world.runtime.in_background(save)
+    if wait_for(world, saved, world.runtime.now() + LONGEST_SAVE, after_signal=0):
+        world.say_of("notice", run, record, saved.result())
 
 
 def bundle_folder(artifacts: Path, record: ClusterRecord) -> Path:

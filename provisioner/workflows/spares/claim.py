@@ -23,7 +23,7 @@ from provisioner.state.records import RunRecord
 from provisioner.state.spares import Slot, SpareRecord, update_slot
 from provisioner.state.store import StoreError
 from provisioner.workflows.giving_up import UpControl
-from provisioner.workflows.spares.check import read_clusters, survey_clusters
+from provisioner.workflows.spares.check import SpareCheck
 from provisioner.workflows.spares.move_to_run import move_own_claims
 from provisioner.workflows.spares.restock import Restock, Taken
 from provisioner.workflows.start import Started, UpOptions
@@ -223,7 +223,8 @@ class _Claim:
         if not offer.running:
             return None
         run = adoption.adopt(replace(self.job, attempts=(), resources=()), offer, now, None)
-        if isinstance(reads := read_clusters(world, spec, run), Failure):
+        check = SpareCheck(world, spec, run)
+        if isinstance(reads := check.read(), Failure):
             return None if reads == INTERRUPTED else reads
         old_enough = offer.spare.passed_readiness or all(one.has_started for one in reads)
         if not (old_enough and all(one.can_be_surveyed for one in reads)):
@@ -231,7 +232,7 @@ class _Claim:
         relabel = partial(put_on_own_labels, world, spec, run)
         relabels = [world.runtime.in_background(partial(relabel, one.record)) for one in reads]
         until, readiness = began + spec.timeout, self.options.readiness
-        result = survey_clusters(world, spec, run, reads, self.control, until, readiness=readiness)
+        result = check.survey(reads, self.control, until, readiness=readiness)
         if isinstance(result, Failure):
             return None if result == INTERRUPTED else result
         for one in relabels:

@@ -30,7 +30,7 @@ from provisioner.state.store import HeldError, Hold
 from provisioner.workflows.down import down
 from provisioner.workflows.giving_up import UpControl
 from provisioner.workflows.routes import plan_routes
-from provisioner.workflows.spares.check import read_clusters, survey_clusters
+from provisioner.workflows.spares.check import SpareCheck
 from provisioner.workflows.start import Started, UpOptions, hold_run
 from provisioner.workflows.up import up
 
@@ -163,12 +163,17 @@ class _Order:
             self._fail(failure, discard=failure.error_class not in _NOT_THE_SPARES_FAULT)
 
     def _check(self, run: RunRecord, *, survey: bool) -> Failure | None:
-        quiet, spec = replace(self._world, emit=lambda event: None), self._spec
-        if isinstance(reads := read_clusters(quiet, spec, run), Failure):
-            return reads
-        until = quiet.runtime.now() + spec.timeout
-        survey = survey and self._orderer.options.readiness
-        result = survey_clusters(quiet, spec, run, reads, self._control, until, readiness=survey)
+        world, options = self._world, self._orderer.options
+        check = SpareCheck(replace(world, emit=lambda event: None), self._spec, run)
+        reads = check.read()
+        until, survey = world.runtime.now() + self._spec.timeout, survey and options.readiness
+        result = (
+            reads
+            if isinstance(reads, Failure)
+            else check.survey(reads, self._control, until, readiness=survey)
+        )
+        if options.artifacts:
+            check.save_diagnostics(world, options.artifacts)
         return result if isinstance(result, Failure) else None
 
     def _plan_routes(self) -> Edit:

@@ -1,5 +1,7 @@
 """`fill` succeeds only for spares that are ready, and says what is in their way."""
 
+from dataclasses import replace
+
 import pytest
 
 from provisioner.errors import ProvisionError
@@ -115,3 +117,24 @@ def test_drain_of_an_edited_spec_names_the_stock_that_it_leaves(filled):
             f"{WAY_OUT}"
         ]
         assert [stock.id for stock in listing(sim).stocks] == [old.id]
+
+
+def test_a_ready_spare_that_fails_its_check_leaves_diagnostics():
+    def without_nodes(server, ca):
+        kube, none = connect(server, ca), (200, b'{"items": [], "metadata": {}}')
+
+        def transport(target, limit):
+            broken = server == servers.setdefault("first", server) and "/nodes" in target
+            return none if broken else kube.transport(target, limit)
+
+        return replace(kube, transport=transport)
+
+    with Sim(durations=QUICK) as sim:
+        (old,) = fill(sim, SPEC, 1, readiness=True).wait().spares
+        process, servers = fill(sim, SPEC, 1, readiness=True), {}
+        connect = process.world.connect_kube
+        process.world = replace(process.world, connect_kube=without_nodes)
+        assert [one.id != old.id for one in process.wait().spares if one.state == "ready"] == [True]
+        (summary,) = sim.folders.glob("fill/artifacts/diagnostics/*/summary.md")
+        assert summary.parent.name == old.clusters[0]
+        assert any(line.endswith(f"diagnostics are in {summary}") for line in process.said())
