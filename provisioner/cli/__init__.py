@@ -12,7 +12,7 @@ from typing import NoReturn
 import click
 
 from provisioner.cli import down, emulate, health, importing, run, show, spares, specs, survey, up
-from provisioner.cli.checking import check_values
+from provisioner.cli.options import check_values
 from provisioner.cli.output import Output
 from provisioner.errors import UsageError
 from provisioner.threads import keep_idle_threads

@@ -7,8 +7,7 @@ import time
 import click
 
 from provisioner.cli import options
-from provisioner.cli.interrupts import interruptible
-from provisioner.cli.output import Output, pass_output
+from provisioner.cli.output import Output, interruptible, pass_output
 from provisioner.errors import UsageError
 from provisioner.text import printable
 

@@ -1,7 +1,8 @@
-"""Options that several commands share, each declared once."""
+"""Declares the options that commands share, and refuses values that click would let pass."""
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +14,9 @@ from provisioner import files
 from provisioner.durations import parse_duration
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# A step that always runs must still delete, so `down` only warns of a spec that it cannot read.
+_MAY_BE_EMPTY = ("--spec",)
 
 
 class Duration(click.ParamType):  # type: ignore[type-arg, unused-ignore]
@@ -100,3 +104,33 @@ poll = click.option(
 
 # These become the arguments of a Workspace.
 workspace = combined(state, endpoint, project, token_command, artifacts, as_json)
+
+
+def check_values(parent: click.Context, command: click.Command, arguments: list[str]) -> None:
+    """Refuse an empty value, as from an unset shell variable, and one that another would hide."""
+    if isinstance(command, click.Group):
+        if arguments and (inner := command.commands.get(arguments[0])):
+            check_values(click.Context(command, parent, command.name), inner, arguments[1:])
+        return
+    context = click.Context(command, parent, command.name)
+    # Click keeps only the last value of an option, unless it may be repeated.
+    collecting = copy.copy(command)
+    collecting.params = [_repeatable(param) for param in command.params]
+    given, _, _ = collecting.make_parser(context).parse_args(list(arguments))
+    for param in command.params:
+        found = given.get(param.name or "")
+        values = found if isinstance(found, list) else [found]
+        is_option = isinstance(param, click.Option)
+        name = param.opts[-1] if is_option else param.human_readable_name
+        if "" in values and name not in _MAY_BE_EMPTY:
+            raise click.UsageError(f"{name} is empty. Is a shell variable unset?", context)
+        if len(different := list(dict.fromkeys(values))) > 1 and not param.multiple:
+            listed = " and ".join(map(repr, different))
+            raise click.UsageError(f"{name} takes one value, and was given {listed}.", context)
+
+
+def _repeatable(param: click.Parameter) -> click.Parameter:
+    if isinstance(param, click.Option) and not param.is_flag:
+        param = copy.copy(param)
+        param.multiple = True
+    return param

@@ -9,7 +9,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, TextIO
 
 import click
@@ -127,3 +127,22 @@ class Output:
 
 
 pass_output = click.make_pass_decorator(Output)
+
+
+@contextlib.contextmanager
+def interruptible(output: Output) -> Iterator[None]:
+    """Let a signal end a command that has nothing to clean up, with its JSON and exit status."""
+    from provisioner.runs.signals import Response, responding
+    from provisioner.runtime import Cancellation, Runtime
+
+    def interrupt(number: int) -> None:
+        if output.signal is None:
+            output.signal = number
+            # No `except Exception` in a library can swallow this one.
+            raise KeyboardInterrupt
+
+    try:
+        with responding(Response("command", Cancellation(Runtime()), notify=interrupt)):
+            yield
+    except KeyboardInterrupt:
+        raise ProvisionError("Stopped by a signal.", "interrupted") from None

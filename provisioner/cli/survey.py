@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from provisioner.cli import options
-from provisioner.cli.interrupts import interruptible
-from provisioner.cli.output import Output, pass_output
+from provisioner.cli.output import Output, interruptible, pass_output
 from provisioner.errors import ProvisionError, UsageError
 from provisioner.text import counted
 

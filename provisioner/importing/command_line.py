@@ -9,8 +9,8 @@ from dataclasses import replace
 from itertools import pairwise
 
 from provisioner.errors import SpecError, UsageError
+from provisioner.importing import Imported
 from provisioner.importing.gcloud.importer import import_gcloud, is_create
-from provisioner.importing.imported import Imported
 from provisioner.importing.kubetest2 import flags as kubetest2_flags
 from provisioner.importing.kubetest2.importer import import_kubetest2
 from provisioner.importing.shell import gcloud_properties

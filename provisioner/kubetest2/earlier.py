@@ -8,7 +8,7 @@ from functools import cached_property
 
 from provisioner.importing.kubetest2.flags import Flags
 from provisioner.kubetest2.naming import Names
-from provisioner.runs.labelled import Listed, list_clusters
+from provisioner.runs.find_runs import Listed, list_clusters
 from provisioner.runs.which_run import Whereabouts, own_run_ids, whereabouts
 from provisioner.runs.workspace import Workspace
 

@@ -4,16 +4,28 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Generator, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import pytest
 
 from provisioner.errors import ProvisionError
 from provisioner.plugin import namespaces
-from provisioner.plugin.service import Service
 from provisioner.results import Run
 
 _FAILED = pytest.StashKey[bool]()
+
+
+class Service(Protocol):
+    """What a guest may ask of the host."""
+
+    def run(self) -> Run:
+        """Wait for the clusters. Every caller gets the same run, or the same ProvisionError."""
+
+    def claim_failure(self) -> bool:
+        """Return True to the one caller who is to report that the clusters did not come up."""
+
+    def diagnose(self, test: str) -> str | None:
+        """Save diagnostics and say where they are, unless an earlier test has asked for that."""
 
 
 class Guest:

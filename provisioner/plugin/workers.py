@@ -13,8 +13,7 @@ from typing import Any
 import pytest
 
 from provisioner.errors import ProvisionError
-from provisioner.plugin.guest import Guest
-from provisioner.plugin.service import Service
+from provisioner.plugin.guest import Guest, Service
 from provisioner.results import Run
 from provisioner.runtime import Runtime
 

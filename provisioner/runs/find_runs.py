@@ -10,7 +10,10 @@ from pathlib import Path
 
 from provisioner.engine.deadlines import NoAnswerError, call_by
 from provisioner.errors import ProvisionError, UsageError
-from provisioner.resources.cluster.by_label import SearchLimits, find_run
+from provisioner.gke import labels
+from provisioner.gke.resources import GkeCluster
+from provisioner.policy.names import ending_of
+from provisioner.resources.cluster.by_label import SearchLimits, find_run, list_project
 from provisioner.resources.network.by_description import with_parts_of_run
 from provisioner.runs.workspace import Workspace
 from provisioner.state.ledger import Ledger
@@ -139,3 +142,35 @@ def _projects(workspace: Workspace, pointer: Pointer | None) -> list[str]:
     if pointer and pointer.projects:
         return list(dict.fromkeys(filter(None, (*pointer.projects, workspace.project))))
     return list(filter(None, [workspace.named_project()]))
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A cluster of a project, with the run that its labels name."""
+
+    name: str
+    location: str
+    deleting: bool
+    # Empty unless the cluster carries a token.
+    run_id: str
+    # This tells runs with one id apart.
+    token_ending: str
+    owner: str | None
+
+
+def list_clusters(workspace: Workspace, project: str) -> tuple[list[Listed], list[str]]:
+    """Return the clusters, and the reasons why those may not be all."""
+    clusters, problems = list_project(workspace.world, project, SearchLimits())
+    return [_listed(cluster) for cluster in clusters], problems
+
+
+def _listed(cluster: GkeCluster) -> Listed:
+    found, token = cluster.labels, cluster.labels.get(labels.TOKEN, "")
+    return Listed(
+        cluster.address.name,
+        cluster.address.location,
+        cluster.status == "STOPPING",
+        found.get(labels.RUN, "") if token else "",
+        ending_of(token),
+        found.get(labels.OWNER),
+    )

@@ -7,10 +7,10 @@ import re
 from collections.abc import Mapping, Sequence
 
 from provisioner.errors import UsageError
+from provisioner.importing import Imported
 from provisioner.importing.gcloud.confined import record
 from provisioner.importing.gcloud.recorder import Create
 from provisioner.importing.gcloud.translation import Translation
-from provisioner.importing.imported import Imported
 from provisioner.importing.writing import STAND_IN_PROJECT, read_back, spec_text
 from provisioner.nested import dig
 from provisioner.spec import is_zone, region_of

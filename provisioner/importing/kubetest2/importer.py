@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable
 
 from provisioner.errors import UsageError
+from provisioner.importing import Imported
 from provisioner.importing.gcloud.importer import import_gcloud
-from provisioner.importing.imported import Imported
 from provisioner.importing.kubetest2.flags import Flags, Line
 from provisioner.importing.kubetest2.pools import further_pools
 from provisioner.importing.writing import STAND_IN_PROJECT
