@@ -24,7 +24,7 @@ _WHY: dict[Cause, str] = {
     "evidence": ", while the suspected attempt goes on",
     "hedge": ", as a hedge",
     "repeat": " again, after a passing fault",
-    "freed": " once more, now that this run's other clusters have gone",
+    "freed": " once more, after waiting for what may have been in its way",
     "spare": ", with a spare",
 }
 
