@@ -44,12 +44,13 @@ class Clock:
         """Return how far `now` is ahead of Google's time, as far as replies have shown."""
         return self.offset - self._google_offset
 
-    def note_reply(self, date: str | None, asked_at: float) -> None:
+    def note_reply(self, date: str | None, asked_at: float, *, is_error: bool = False) -> None:
         """Take the `Date` of a reply that has just come. `asked_at` is in ticks."""
         stated = parse_date(date or "")
         with self._lock:
-            self.has_reply = True
-            if stated is None:
+            # An error page may be a proxy's own, with its time, so only a first one counts.
+            doubtful, self.has_reply = is_error and self.has_reply, True
+            if stated is None or doubtful:
                 return
             # Google read its clock at some moment of the call, so a slow reply proves less.
             least, most = stated - self.ticks(), stated + _GRAIN - asked_at

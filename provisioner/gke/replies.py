@@ -19,7 +19,8 @@ class Replies:
         self.last: requests.Response | None = None
 
     def __call__(self, response: requests.Response, **options: Any) -> None:
-        self._clock.note_reply(response.headers.get("Date"), self._asked_at)
+        date = response.headers.get("Date")
+        self._clock.note_reply(date, self._asked_at, is_error=not response.ok)
         self.last = response
 
 

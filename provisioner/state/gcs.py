@@ -96,7 +96,8 @@ class GcsObjects:
             return list(self._bucket.test_iam_permissions(permissions, **_ONCE))
 
     def _note_reply(self, response: Any, **options: Any) -> None:
-        self._clock.note_reply(response.headers.get("Date"), self._call.began)
+        date = response.headers.get("Date")
+        self._clock.note_reply(date, self._call.began, is_error=not response.ok)
 
     @contextlib.contextmanager
     def _explained(self, verb: str, name: str) -> Iterator[None]:

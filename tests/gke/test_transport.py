@@ -179,6 +179,18 @@ def test_every_reply_tells_the_time(server, call, status, body):
 
 
 @pytest.mark.parametrize("call", CALLS)
+def test_a_proxys_error_page_does_not_move_a_clock_that_google_has_set(server, call):
+    clock = Runtime().clock
+    clock.note_reply(DATED, clock.ticks())
+    clock.set()
+    page = b"HTTP/1.1 502 X\r\nDate: Fri, 01 Jan 2100 00:00:00 GMT\r\nContent-Length: 0\r\n\r\n"
+    server.answer = lambda to: to.wfile.write(page)
+    with pytest.raises(ErrorReply):
+        GoogleTransport(Identity(server.url), clock).send(*call, None, 5)
+    assert [clock.now(), clock.google_now()] == pytest.approx([DATE, DATE], abs=60)
+
+
+@pytest.mark.parametrize("call", CALLS)
 def test_a_date_to_retry_after_is_by_googles_clock(server, call):
     head = f"HTTP/1.1 429 X\r\nDate: {DATED}\r\nRetry-After: {DATED.replace(':13:', ':18:')}\r\n"
     server.answer = lambda to: to.wfile.write(f"{head}Content-Length: 0\r\n\r\n".encode())

@@ -174,7 +174,7 @@ class Wire:
         process.reach(f"after {call}")
         if reply.delay + LATENCY > timeout or reply.dropped:
             raise NoReply("timed out")
-        process.runtime.clock.note_reply(reply.date, asked_at)
+        process.runtime.clock.note_reply(reply.date, asked_at, is_error=reply.status >= 400)
         if reply.status >= 400:
             retry_after = reply.headers.get("Retry-After")
             raise ErrorReply(reply.status, reply.body, retry_after and float(retry_after))
