@@ -98,7 +98,8 @@ class BoskosApi:
         ahead = list(queue).index(request_id) if request_id else len(queue)
         if ahead >= len(free):
             raise ApiError(404, f"no available resource {kind}, try again later.")
-        queue.pop(request_id, None)  # So a repeat after a lost reply leases a second project.
+        # Boskos forgets the id now, so a repeat after a lost reply leases a second project.
+        queue.pop(request_id, None)
         project = sorted(free, key=lambda one: one.updated_at)[ahead]
         self.move(project, query["dest"], query["owner"])
         return project.json()

@@ -33,7 +33,8 @@ from provisioner.errors import UsageError
 class Cloud:
     """GKE and the services around it, on the clock that it is given.
 
-    It owns all of the emulator's state behind one lock, so any thread may call it. It starts none.
+    It owns all of the emulator's state behind one lock, so any thread may call it.
+    It starts no thread of its own.
     """
 
     def __init__(

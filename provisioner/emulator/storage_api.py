@@ -55,9 +55,8 @@ class StorageApi:
         self._bucket(request)
         asked = request.query.get("permissions", "").split(",")
         held = [name for name in asked if name and self._access.has(name)]
-        return {"kind": "storage#testIamPermissionsResponse"} | (
-            {"permissions": held} if held else {}
-        )
+        reply = {"kind": "storage#testIamPermissionsResponse"}
+        return {**reply, "permissions": held} if held else reply
 
     def insert(self, request: Request) -> Json:
         self._access.storage("objects.create")
@@ -74,7 +73,7 @@ class StorageApi:
         self._generation = max(self._generation + 1, int(now * 1e6))
         metadata = {
             "contentType": "application/octet-stream",
-            **given,  # With the uploader's CRC32C, which is too slow to compute in pure Python.
+            **given,  # The uploader's CRC32C is kept, since Python is too slow to compute it.
             "kind": "storage#object",
             "bucket": bucket,
             "name": name,

@@ -35,6 +35,7 @@ _REASONS = {
     412: "conditionNotMet",
     429: "rateLimitExceeded",
 }
+_USAGE_LIMITS = ("rateLimitExceeded", "accessNotConfigured")
 
 
 @dataclass(slots=True)
@@ -47,7 +48,7 @@ class Request:
     body: bytes | Json | None
 
     def data(self) -> bytes:
-        return json.dumps(self.body).encode() if isinstance(self.body, dict) else self.body or b""
+        return b"" if self.body is None else encoded(self.body)
 
     def json(self) -> Json:
         """Return a copy of the body, which the caller may keep."""
@@ -139,9 +140,7 @@ class ApiError(Exception):
         name = name or _STATUS_NAMES.get(status, "UNKNOWN")
         headers = {} if retry_after is None else {"Retry-After": str(math.ceil(retry_after))}
         reason = reason or _REASONS.get(status, "backendError")
-        domain = (
-            "usageLimits" if reason in ("rateLimitExceeded", "accessNotConfigured") else "global"
-        )
+        domain = "usageLimits" if reason in _USAGE_LIMITS else "global"
         errors = [{"domain": domain, "reason": reason, "message": message}]
         body = {"error": {"code": status, "message": message, "status": name, "errors": errors}}
         self.response = Response(status, body, headers)

@@ -20,7 +20,7 @@ by_link = itemgetter("selfLink")
 
 def under(items: list[Json], path: str) -> list[Json]:
     """Return the items of one collection's path, out of items that are sorted `by_link`."""
-    # In ASCII, 0 follows the slash.
+    # `0` is the character after `/`, so PATH/ and PATH0 enclose every link under PATH.
     start, end = (bisect_left(items, LINK + path + mark, key=by_link) for mark in "/0")
     return items[start:end]
 

@@ -51,6 +51,12 @@ def parse_range(text: str) -> Range:
     return Range(int(block.network_address), int(block.broadcast_address))
 
 
+def ranges_of(subnet: Json) -> list[Range]:
+    """Return a subnet's primary range, and then its secondary ones."""
+    secondary = subnet.get("secondaryIpRanges", ())
+    return [parse_range(one["ipCidrRange"]) for one in (subnet, *secondary)]
+
+
 def free_range(pool: str, prefix: int, taken: list[Range]) -> Range | None:
     """Return the highest range of this prefix length in the pool that overlaps nothing taken."""
     bounds, size = parse_range(pool), 1 << (32 - prefix)
@@ -108,8 +114,7 @@ class Networks:
         try:
             int(body.get("sizeGb", 0))
             if resource.collection == "subnetworks":
-                for holder in (body, *body.get("secondaryIpRanges", ())):
-                    parse_range(holder["ipCidrRange"])
+                ranges_of(body)
         except (KeyError, TypeError, ValueError) as error:
             raise ApiError(400, f"{path} has a missing or invalid field: {error}") from None
         return self.add(resource, age)
@@ -137,11 +142,8 @@ class Networks:
     def ranges(self, network: str) -> list[tuple[Range, ComputeResource]]:
         """Return each primary and secondary range in a network, with the subnet that has it."""
         links = self._inventory.get(network).body.get("subnetworks", ())
-        return [
-            (parse_range(holder["ipCidrRange"]), subnet)
-            for subnet in (self._inventory.get(link.removeprefix(LINK)) for link in links)
-            for holder in (subnet.body, *subnet.body.get("secondaryIpRanges", ()))
-        ]
+        subnets = (self._inventory.get(link.removeprefix(LINK)) for link in links)
+        return [(block, subnet) for subnet in subnets for block in ranges_of(subnet.body)]
 
     def _add_route(self, parent: ComputeResource, body: Json) -> None:
         name = f"default-route-{int(parent.body['id']):016x}"

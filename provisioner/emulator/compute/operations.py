@@ -90,7 +90,7 @@ class Operations:
     ) -> Json:
         """Keep the target busy for the operation's duration, then call `finish`."""
         call, now, project = f"{target.collection}.{verb}", self._timeline.now, target.project
-        # Each operation has its own generator, so that clients that act differently compare.
+        # Each operation has its own generator, so that other calls do not change its duration.
         generator = random.Random(f"{self._scenario.seed}/{call}/{self._started[call]}")
         span = getattr(self._scenario.durations, _DURATIONS.get(call, "compute_other"))
         ends_at = self._timeline.after(span.at(generator.random()))

@@ -10,9 +10,13 @@ from provisioner.emulator.locations import covers, setting_for
 from provisioner.emulator.scenario.compute import PROJECT_METRICS, REGIONAL_METRICS, Quota
 from provisioner.emulator.wire import Json
 
-_UNLIMITED = 1_000_000_000  # A reply must give a number.
+_UNLIMITED = 1_000_000_000  # This stands for no limit, since a reply must give a number.
 # Compute lists these although nothing draws on them, or nothing until quota is granted.
 _USUALLY_ZERO = ("E2_CPUS", "A2_CPUS", "PREEMPTIBLE_")
+_DISK_METRICS = {
+    "pd-standard": "DISKS_TOTAL_GB",
+    **dict.fromkeys(("pd-balanced", "pd-ssd"), "SSD_TOTAL_GB"),
+}
 
 # Amounts by region and metric. The region of a project-wide metric is None.
 Demand = Mapping[tuple[str | None, str], int]
@@ -81,5 +85,4 @@ class Quotas:
 
 def disk_metric(disk_type: str) -> str | None:
     """Return the quota that a disk of this type draws on. Hyperdisks have none here."""
-    metrics = {"pd-standard": "DISKS_TOTAL_GB", "pd-balanced": "SSD_TOTAL_GB"}
-    return (metrics | {"pd-ssd": "SSD_TOTAL_GB"}).get(disk_type.rpartition("/")[2])
+    return _DISK_METRICS.get(disk_type.rpartition("/")[2])

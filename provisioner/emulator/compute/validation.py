@@ -13,7 +13,7 @@ from provisioner.emulator.compute.networks import (
     FIREWALL_DEFAULTS,
     Networks,
     conflict_message,
-    parse_range,
+    ranges_of,
     subnet_defaults,
 )
 from provisioner.emulator.compute.resource import ComputeResource, full_path
@@ -67,9 +67,8 @@ class Validator:
             raise ApiError(400, f"Invalid value or missing field in 'resource': {error}") from None
 
     def check_subnets_idle(self, network: str) -> None:
-        if any(
-            one.busy and one.collection == "subnetworks" for one in self._inventory.users(network)
-        ):
+        users = self._inventory.users(network)
+        if any(one.busy and one.collection == "subnetworks" for one in users):
             raise not_ready(network)
 
     def _network(self, new: ComputeResource) -> Json:
@@ -83,7 +82,7 @@ class Validator:
         secondary = body.get("secondaryIpRanges", ())
         for one in secondary:
             checked_name(one["rangeName"], "secondaryIpRanges.rangeName")
-        wanted = [parse_range(one["ipCidrRange"]) for one in (body, *secondary)]
+        wanted = ranges_of(body)
         if any(one.overlaps(other) for one, other in combinations(wanted, 2)):
             raise invalid("secondaryIpRanges", secondary, "The subnetwork's ranges overlap.")
         for block in wanted:

@@ -93,7 +93,7 @@ class ZonesApi:
     ) -> Json:
         link = f"{LINK}projects/{self._access.compute(request, f'{kind}s.list')}/zones"
         wanted = Filter(request.query.get("filter", ""))
-        if wanted.fields == {"name"}:  # The usual filter, which spares building 30,000 items.
+        if wanted.fields == {"name"}:  # Filtering early saves building 30,000 items.
             types = list(filter(wanted.matches, types))
         items = [
             {

@@ -20,7 +20,7 @@ from provisioner.emulator.wire import ApiError
 _AUTOMATIC_POOL = "10.0.0.0/9"
 _MANAGED_SERVICES = "34.118.224.0/20"  # Every cluster may use it, and it is in no subnet.
 _MAX_SECONDARY_RANGES = 30
-# These two keep what the emulator assumes out of the ranges that users choose.
+# Subnets and ranges that are assumed to exist go here, where users choose none of their own.
 _ASSUMED_SUBNETS = "198.18.0.0/15"
 _ASSUMED_RANGES = "240.0.0.0"
 

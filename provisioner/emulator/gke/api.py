@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import TypeVar
 
 from provisioner.emulator.access import Access
@@ -20,22 +21,15 @@ from provisioner.emulator.wire import ApiError, Handler, Json, Request, not_foun
 T = TypeVar("T")
 
 
+@dataclass
 class GkeApi:
     """Checks requests and renders replies. `Clusters` does the work."""
 
-    def __init__(
-        self,
-        scenario: Scenario,
-        timeline: Timeline,
-        access: Access,
-        clusters: Clusters,
-        control_planes: ControlPlanes,
-    ) -> None:
-        self._scenario = scenario
-        self._timeline = timeline
-        self._clusters = clusters
-        self._control_planes = control_planes
-        self._access = access
+    scenario: Scenario
+    timeline: Timeline
+    access: Access
+    clusters: Clusters
+    control_planes: ControlPlanes
 
     def handlers(self) -> dict[str, Handler]:
         return {
@@ -53,48 +47,48 @@ class GkeApi:
     def create_cluster(self, request: Request) -> Json:
         project, location = self._check_access(request, "clusters.create")
         body = request.json().get("cluster", {})
-        cluster = parse_cluster(project, location, body, self._scenario)
-        return _operation(self._clusters.create(cluster))
+        cluster = parse_cluster(project, location, body, self.scenario)
+        return _operation(self.clusters.create(cluster))
 
     def get_cluster(self, request: Request) -> Json:
         return self._cluster(self._find(request, "clusters.get"))
 
     def list_clusters(self, request: Request) -> Json:
         def show(cluster: Cluster) -> Json | None:
-            return self._cluster(cluster) if cluster.visible_at <= self._timeline.now else None
+            return self._cluster(cluster) if cluster.visible_at <= self.timeline.now else None
 
-        return self._list(request, "clusters", self._clusters.by_location, show)
+        return self._list(request, "clusters", self.clusters.by_location, show)
 
     def delete_cluster(self, request: Request) -> Json:
-        return _operation(self._clusters.delete(self._find(request, "clusters.delete")))
+        return _operation(self.clusters.delete(self._find(request, "clusters.delete")))
 
     def set_labels(self, request: Request) -> Json:
         cluster, body = self._find(request, "clusters.update"), request.json()
         labels = checked_labels(body.get("resourceLabels", {}))
-        return _operation(self._clusters.relabel(cluster, labels, body.get("labelFingerprint")))
+        return _operation(self.clusters.relabel(cluster, labels, body.get("labelFingerprint")))
 
     def get_operation(self, request: Request) -> Json:
         place = self._check_access(request, "operations.get")
-        operation = self._clusters.operations[place].get(request.params["name"])
+        operation = self.clusters.operations[place].get(request.params["name"])
         if operation is None:
             raise _not_found(request, "operations")
         return _operation(operation)
 
     def list_operations(self, request: Request) -> Json:
-        return self._list(request, "operations", self._clusters.operations, _operation)
+        return self._list(request, "operations", self.clusters.operations, _operation)
 
     def get_server_config(self, request: Request) -> Json:
         _, location = self._check_access(request, "clusters.list")
-        return server_config(self._scenario, location)
+        return server_config(self.scenario, location)
 
     def list_instance_errors(self, request: Request) -> Json:
         group = "projects/{project}/zones/{zone}/instanceGroupManagers/{name}"
         group = group.format_map(request.params)
-        self._access.compute(request, "instanceGroupManagers.get")
-        if group not in self._clusters.instance_groups:
+        self.access.compute(request, "instanceGroupManagers.get")
+        if group not in self.clusters.instance_groups:
             raise not_found(group)
-        error = self._clusters.instance_groups[group].instance_errors.get(group)
-        if error is None or error.at > self._timeline.now:
+        error = self.clusters.instance_groups[group].instance_errors.get(group)
+        if error is None or error.at > self.timeline.now:
             return {}
         cause = {"code": error.code, "message": error.message}
         return {"items": [{"error": cause, "timestamp": timestamp(error.at)}]}
@@ -103,16 +97,15 @@ class GkeApi:
         self, request: Request, permission: str, anywhere: bool = False
     ) -> tuple[str, str]:
         """Make the checks that come before every GKE call. Return the project and location."""
-        project, location = self._access.gke(request, permission), request.params["location"]
+        project, location = self.access.gke(request, permission), request.params["location"]
         if not (anywhere and location == "-") and not is_location(location):
             raise ApiError(400, f'Location "{location}" does not exist.')
         return project, location
 
     def _find(self, request: Request, permission: str) -> Cluster:
-        cluster = self._clusters.by_location[self._check_access(request, permission)].get(
-            request.params["name"]
-        )
-        if cluster is None or cluster.visible_at > self._timeline.now:
+        place = self._check_access(request, permission)
+        cluster = self.clusters.by_location[place].get(request.params["name"])
+        if cluster is None or cluster.visible_at > self.timeline.now:
             raise _not_found(request, "clusters")
         return cluster
 
@@ -124,7 +117,7 @@ class GkeApi:
         show: Callable[[T], Json | None],
     ) -> Json:
         project, wanted = self._check_access(request, f"{collection}.list", anywhere=True)
-        missing = [z for z in self._scenario.missing_zones if wanted in ("-", z)]
+        missing = [z for z in self.scenario.missing_zones if wanted in ("-", z)]
         items = [
             item
             for (owner, location), records in index.items()
@@ -137,8 +130,8 @@ class GkeApi:
 
     def _cluster(self, cluster: Cluster) -> Json:
         if cluster.rendered is None:
-            address = None if cluster.ready_at is None else self._control_planes.address(cluster)
-            early = self._scenario.instance_groups_while_provisioning
+            address = None if cluster.ready_at is None else self.control_planes.address(cluster)
+            early = self.scenario.instance_groups_while_provisioning
             show_groups = early or cluster.status != "PROVISIONING"
             cluster.rendered = cluster_json(cluster, address, show_groups)
         return cluster.rendered

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from provisioner.emulator.compute.networks import parse_range
 from provisioner.emulator.compute.quotas import Demand, Quotas
@@ -17,31 +18,24 @@ from provisioner.emulator.timeline import Timeline
 from provisioner.emulator.wire import ApiError
 
 
+@dataclass
 class Capacity:
-    """Tracks what each cluster holds until it is gone, in ERROR too."""
+    """Tracks the quota and addresses that each cluster holds until it is gone, even in ERROR."""
 
-    def __init__(
-        self,
-        scenario: Scenario,
-        timeline: Timeline,
-        zones: Zones,
-        quotas: Quotas,
-        network: ClusterNetwork,
-    ) -> None:
-        self._scenario = scenario
-        self._timeline = timeline
-        self._zones = zones
-        self._quotas = quotas
-        self._network = network
-        self._held: dict[Cluster, Demand] = {}
-        self._subnet_free_at: dict[str, float] = {}
+    scenario: Scenario
+    timeline: Timeline
+    zones: Zones
+    quotas: Quotas
+    network: ClusterNetwork
+    _held: dict[Cluster, Demand] = field(default_factory=dict)
+    _subnet_free_at: dict[str, float] = field(default_factory=dict)
 
     def shortage(self, cluster: Cluster) -> PlannedFailure | None:
         """Return how the create fails for lack of something, or raise if it is refused at once."""
         self._check_offer(cluster)
-        cluster.addresses = self._network.addressing.locate(cluster)
+        cluster.addresses = self.network.addressing.locate(cluster)
         try:
-            self._network.addressing.choose_ranges(cluster, cluster.addresses)
+            self.network.addressing.choose_ranges(cluster, cluster.addresses)
         except AddressError as error:
             return self._quota_shortage(cluster) or self._failure(cluster, str(error))
         return (
@@ -52,53 +46,52 @@ class Capacity:
 
     def hold(self, cluster: Cluster) -> None:
         """Take what `shortage` found to be free."""
-        self._held[cluster] = node_demand(cluster, self._quotas)
-        self._quotas.add(cluster.project, self._held[cluster])
-        self._network.attach(cluster)
+        self._held[cluster] = node_demand(cluster, self.quotas)
+        self.quotas.add(cluster.project, self._held[cluster])
+        self.network.attach(cluster)
 
     def occupy_network(self, cluster: Cluster) -> None:
         """Hold only the network and subnet, for a cluster whose create met a shortage."""
-        self._held[cluster] = {}
-        self._network.occupy(cluster)
+        self.network.occupy(cluster)
 
     def hold_regardless(self, cluster: Cluster) -> None:
         """Take what a cluster needs, even beyond the quota."""
-        cluster.addresses = self._network.addressing.locate(cluster)
+        cluster.addresses = self.network.addressing.locate(cluster)
         with suppress(AddressError):
-            self._network.addressing.choose_ranges(cluster, cluster.addresses)
+            self.network.addressing.choose_ranges(cluster, cluster.addresses)
         self.hold(cluster)
 
     def release(self, cluster: Cluster) -> None:
-        self._quotas.add(cluster.project, self._held.pop(cluster), sign=-1)
-        self._network.detach(cluster)
+        self.quotas.add(cluster.project, self._held.pop(cluster, {}), sign=-1)
+        self.network.detach(cluster)
 
     def _check_offer(self, cluster: Cluster) -> None:
         for zone in cluster.zones:
-            if self._zones.status(zone) != "UP":
+            if self.zones.status(zone) != "UP":
                 raise ApiError(400, f'Zone "{zone}" is not available. Please try another zone.')
         for pool, zone in ((one, zone) for one in cluster.pools for zone in one.zones):
-            if not self._zones.has_machine_type(zone, pool.machine_type):
+            if not self.zones.has_machine_type(zone, pool.machine_type):
                 raise ApiError(
                     400,
                     f'Invalid machine type "{pool.machine_type}" in zone "{zone}": GCE_NOT_FOUND',
                 )
             for name in pool.accelerators:
-                if not self._zones.has_accelerator(zone, name):
+                if not self.zones.has_accelerator(zone, name):
                     raise ApiError(400, f'Accelerator type "{name}" does not exist in zone {zone}.')
 
     def _quota_shortage(self, cluster: Cluster) -> PlannedFailure | None:
-        demand = dict(node_demand(cluster, self._quotas))
+        demand = dict(node_demand(cluster, self.quotas))
         demand[None, "FIREWALLS"] = firewall_rule_count(cluster)
-        short = self._quotas.shortage(cluster.project, demand)
+        short = self.quotas.shortage(cluster.project, demand)
         if short is None:
             return None
-        rule = CreateFailure(kind="quota", refused=self._scenario.quota.refused)
+        rule = CreateFailure(kind="quota", refused=self.scenario.quota.refused)
         if not affected_pools(rule, cluster):
             return None
         return plan_failure(
             rule,
             cluster,
-            self._scenario.durations,
+            self.scenario.durations,
             scope="regional" if short.region else "project",
             where=short.where,
             resource=short.metric,
@@ -109,28 +102,25 @@ class Capacity:
         )
 
     def _too_few_addresses(self, cluster: Cluster) -> PlannedFailure | None:
-        # Each node takes twice its pods, rounded up to a power of two.
-        needed = sum(
-            pool.nodes_per_zone * len(pool.zones) << (2 * pool.max_pods - 1).bit_length()
-            for pool in cluster.pools
-        )
-        nodes = sum(pool.nodes_per_zone * len(pool.zones) for pool in cluster.pools)
+        # Each node takes twice as many addresses as it has pods, rounded up to a power of two.
+        needed = sum(pool.nodes << (2 * pool.max_pods - 1).bit_length() for pool in cluster.pools)
+        nodes = sum(pool.nodes for pool in cluster.pools)
         plan = cluster.addresses
         # Compute reserves four addresses of a subnet.
         if needed <= parse_range(plan.pods).size and nodes <= parse_range(plan.nodes).size - 4:
             return None
-        return plan_failure(CreateFailure(kind="ip_space"), cluster, self._scenario.durations)
+        return plan_failure(CreateFailure(kind="ip_space"), cluster, self.scenario.durations)
 
     def _subnet_collision(self, cluster: Cluster) -> PlannedFailure | None:
-        busy, path = self._scenario.subnet_busy, cluster.addresses.subnet
+        busy, path = self.scenario.subnet_busy, cluster.addresses.subnet
         if busy is None:
             return None
-        if self._timeline.now < self._subnet_free_at.get(path, 0):
+        if self.timeline.now < self._subnet_free_at.get(path, 0):
             message = f"Google Compute Engine: The resource '{path}' is not ready."
             return self._failure(cluster, message)
-        self._subnet_free_at[path] = self._timeline.after(busy.at(cluster.draws.other))
+        self._subnet_free_at[path] = self.timeline.after(busy.at(cluster.draws.other))
         return None
 
     def _failure(self, cluster: Cluster, message: str) -> PlannedFailure:
-        takes = self._scenario.durations.other_failure.at(cluster.draws.failure)
+        takes = self.scenario.durations.other_failure.at(cluster.draws.failure)
         return PlannedFailure(takes, Problem(message, "INVALID_ARGUMENT"))

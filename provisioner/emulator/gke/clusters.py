@@ -40,7 +40,7 @@ class Clusters:
         self.delete_failures = Rules(scenario.delete_failures, f"{scenario.seed}/deletes")
         self.maintenance = Rules(scenario.maintenance, f"{scenario.seed}/maintenance")
         self.history: list[Cluster] = []
-        # Both by project and location, then by name.
+        # These two are keyed by project and location, then by name.
         self.by_location: dict[tuple[str, str], dict[str, Cluster]] = defaultdict(dict)
         self.operations: dict[tuple[str, str], dict[str, Operation]] = defaultdict(dict)
         self.instance_groups: dict[str, Cluster] = {}
@@ -133,7 +133,7 @@ class Clusters:
         cluster.id = f"{self._random.getrandbits(256):064x}"
 
     def _draw(self, location: str) -> Draws:
-        # Each create has its own generator, so that clients that act differently can be compared.
+        # Each create has its own generator, so that creates elsewhere do not change its durations.
         generator = random.Random(f"{self._scenario.seed}/{location}/{self._creates[location]}")
         return Draws(*(generator.random() for _ in Draws._fields))
 

@@ -19,18 +19,18 @@ def node_demand(cluster: Cluster, quotas: Quotas) -> Demand:
     region = region_of(cluster.location)
     demand: Counter[tuple[str | None, str]] = Counter()
     for pool in cluster.pools:
-        nodes = pool.nodes_per_zone * len(pool.zones)
         for metric, amount in _per_node(cluster, pool):
             # Spot nodes draw on the standard quota unless a preemptible one was granted.
             preemptible = "PREEMPTIBLE_CPUS" if metric.endswith("CPUS") else f"PREEMPTIBLE_{metric}"
             if pool.spot and preemptible in REGIONAL_METRICS and quotas.limit(region, preemptible):
                 metric = preemptible
-            demand[None if metric.endswith("ALL_REGIONS") else region, metric] += nodes * amount
+            scope = None if metric.endswith("ALL_REGIONS") else region
+            demand[scope, metric] += pool.nodes * amount
     return demand
 
 
 def _per_node(cluster: Cluster, pool: Pool) -> Iterator[tuple[str, int]]:
-    config, family = pool.body.get("config", {}), pool.machine_type.partition("-")[0].upper()
+    family = pool.machine_type.partition("-")[0].upper()
     if family in _ON_PLAIN_CPUS or family in CPU_FAMILIES:
         yield "CPUS" if family in _ON_PLAIN_CPUS else f"{family}_CPUS", pool.node_cpus
     if not pool.machine_type.startswith(tuple(_BUILT_IN_GPUS)):
@@ -41,24 +41,18 @@ def _per_node(cluster: Cluster, pool: Pool) -> Iterator[tuple[str, int]]:
             yield metric, count
         yield "GPUS_ALL_REGIONS", count
     if disks := disk_metric(pool.disk_type):
-        yield disks, int(config.get("diskSizeGb") or 100)
+        yield disks, int(pool.config.get("diskSizeGb") or 100)
     if not (cluster.private_nodes or pool.body.get("networkConfig", {}).get("enablePrivateNodes")):
         yield "IN_USE_ADDRESSES", 1
     yield "INSTANCES", 1
 
 
-def _gpus(pool: Pool) -> list[tuple[str, int]]:
-    declared = [
-        (
-            re.sub("^nvidia-(tesla-)?", "", one["acceleratorType"]),
-            int(one.get("acceleratorCount", 1)),
-        )
-        for one in pool.body.get("config", {}).get("accelerators", ())
-    ]
-    stated = re.search(r"-(\d+)g$", pool.machine_type)
-    count = int(stated[1]) if stated else {24: 2, 48: 4, 96: 8}.get(pool.node_cpus, 1)
-    return declared or [
-        (model, count)
-        for prefix, model in _BUILT_IN_GPUS.items()
-        if pool.machine_type.startswith(prefix)
-    ]
+def _gpus(pool: Pool) -> Iterator[tuple[str, int]]:
+    """Yield each GPU model with its count: those declared, or else those of the machine type."""
+    for one in pool.config.get("accelerators", ()):
+        model = re.sub("^nvidia-(tesla-)?", "", one["acceleratorType"])
+        yield model, int(one.get("acceleratorCount", 1))
+    for prefix, model in _BUILT_IN_GPUS.items():
+        if pool.machine_type.startswith(prefix) and not pool.accelerators:
+            stated = re.search(r"-(\d+)g$", pool.machine_type)
+            yield model, int(stated[1]) if stated else {24: 2, 48: 4, 96: 8}.get(pool.node_cpus, 1)

@@ -31,7 +31,7 @@ class _Kind:
     condition: str | None = None
     instance_error: tuple[str, str] | None = None
     http_status: int = 400
-    refusal: str | None = None  # Where it is fill otherwise when it comes at once.
+    refusal: str | None = None  # Replaces `message` when the create is refused at once.
     usually_refused: bool = False
 
 
@@ -108,7 +108,7 @@ _KINDS: dict[FailureKind, _Kind] = {
     ),
     "permission": _Kind(
         "other_failure",
-        "RESOURCE_EXHAUSTED",  # Misleading, as in GKE.
+        "RESOURCE_EXHAUSTED",  # GKE too gives this misleading code.
         f"Google Compute Engine: {_GROUP}[PERMISSIONS_ERROR]",
         http_status=403,
         refusal='Required "container.clusters.create" permission(s) for "projects/{number}".',

@@ -39,15 +39,24 @@ class Pool:
     version: str = ""
 
     @property
+    def config(self) -> Json:
+        config: Json = self.body.get("config", {})
+        return config
+
+    @property
+    def nodes(self) -> int:
+        return self.nodes_per_zone * len(self.zones)
+
+    @property
     def node_cpus(self) -> int:
         return cpus_of(self.machine_type)
 
     @property
     def disk_type(self) -> str:
-        """By default it is Hyperdisk from the fourth generation on, as in GKE's autoscaler."""
+        """The default is Hyperdisk from the fourth generation on, as in GKE's autoscaler."""
         new = re.match(r"[a-z][4-9]|a3-ultra|ct6|tpu|.*-metal", self.machine_type)
         usual = "hyperdisk-balanced" if new else "pd-balanced"
-        return str(self.body.get("config", {}).get("diskType") or usual)
+        return str(self.config.get("diskType") or usual)
 
 
 @dataclass(frozen=True)
@@ -97,9 +106,8 @@ class Cluster:
     # The ranges to make, by use (pods, services, nodes or master). One may be a size, as in /14.
     requested_ranges: dict[str, str] = field(repr=False)
     addresses: Addresses = field(default_factory=Addresses, repr=False)
-    kubernetes_objects: dict[str, list[Json]] = field(
-        default_factory=dict, repr=False
-    )  # By plural.
+    # What its controllers have made, by the plural name of the kind.
+    kubernetes_objects: dict[str, list[Json]] = field(default_factory=dict, repr=False)
     id: str = field(default="", repr=False)
     status: str = "PROVISIONING"
     created_at: float = 0
@@ -120,7 +128,7 @@ class Cluster:
 
     @property
     def cpus(self) -> int:
-        return sum(pool.node_cpus * pool.nodes_per_zone * len(pool.zones) for pool in self.pools)
+        return sum(pool.node_cpus * pool.nodes for pool in self.pools)
 
     @property
     def network(self) -> str:

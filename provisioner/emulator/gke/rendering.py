@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from provisioner.emulator.compute.listing import LINK
 from provisioner.emulator.gke.records import Cluster, Operation, Pool, Problem
 from provisioner.emulator.gke.versions import NO_CHANNEL
 from provisioner.emulator.locations import is_zone
@@ -42,7 +43,7 @@ def cluster_json(cluster: Cluster, address: Address | None, show_groups: bool) -
         "currentMasterVersion": cluster.version,
         "currentNodeVersion": cluster.pools[0].version if cluster.pools else cluster.version,
         "releaseChannel": {} if cluster.channel == NO_CHANNEL else {"channel": cluster.channel},
-        "resourceLabels": dict(cluster.labels),
+        "resourceLabels": dict(cluster.labels) or None,
         "labelFingerprint": cluster.label_fingerprint,
         "nodePools": [_pool_json(cluster, pool, show_groups) for pool in cluster.pools],
     }
@@ -57,7 +58,7 @@ def cluster_json(cluster: Cluster, address: Address | None, show_groups: bool) -
             document["statusMessage"] = cluster.problem.message
     if address:
         document |= _access(cluster, address)
-        document["currentNodeCount"] = sum(p.nodes_per_zone * len(p.zones) for p in cluster.pools)
+        document["currentNodeCount"] = sum(pool.nodes for pool in cluster.pools)
     return _without_empty(document)
 
 
@@ -112,17 +113,14 @@ def _pool_json(cluster: Cluster, pool: Pool, show_groups: bool) -> Json:
     defaults = {"diskSizeGb": 100, "diskType": pool.disk_type, "imageType": "COS_CONTAINERD"}
     document = {
         **pool.body,
-        "config": {**defaults, **pool.body.get("config", {}), "machineType": pool.machine_type},
+        "config": {**defaults, **pool.config, "machineType": pool.machine_type},
         "locations": list(pool.zones),
         "version": pool.version,
         "maxPodsConstraint": {"maxPodsPerNode": str(pool.max_pods)},
         "status": cluster.status,
     }
     if show_groups:
-        document["instanceGroupUrls"] = [
-            f"https://www.googleapis.com/compute/v1/{cluster.instance_group(pool, zone)}"
-            for zone in pool.zones
-        ]
+        document["instanceGroupUrls"] = [LINK + cluster.instance_group(pool, z) for z in pool.zones]
     if cluster.problem and cluster.problem.condition:
         document["conditions"] = [_condition(cluster.problem)]
     return document
@@ -170,7 +168,4 @@ def _link(project: object, location: str) -> str:
 
 
 def _without_empty(document: Json) -> Json:
-    kept = {key: value for key, value in document.items() if value not in (None, [], 0)}
-    if kept.get("resourceLabels") == {}:
-        del kept["resourceLabels"]
-    return kept
+    return {key: value for key, value in document.items() if value not in (None, [], 0)}

@@ -97,7 +97,7 @@ def _cluster(project: str, location: str, body: Json, scenario: Scenario) -> Clu
 
 
 def _checked_name(field: str, name: str) -> str:
-    # The documents allow 40 characters and a reported message does not. The stricter is safer.
+    # GKE's docs allow 40 characters, but it has been reported to refuse them.
     if len(name) >= 40:
         raise ApiError(400, f"{field} must be less than 40 characters.")
     if not _NAME.fullmatch(name):
@@ -110,9 +110,8 @@ def _checked_name(field: str, name: str) -> str:
 def _check_private_nodes(body: Json) -> None:
     # The API's reference forbids the pair. GKE has been seen to take it only with a master range.
     private = body.get("privateClusterConfig", {})
-    both = private.get("enablePrivateNodes") and "defaultEnablePrivateNodes" in body.get(
-        "networkConfig", {}
-    )
+    has_newer_field = "defaultEnablePrivateNodes" in body.get("networkConfig", {})
+    both = private.get("enablePrivateNodes") and has_newer_field
     if both and not private.get("masterIpv4CidrBlock"):
         raise ApiError(
             400,

@@ -6,7 +6,6 @@ import re
 import threading
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
 from urllib.parse import parse_qsl
 
 from provisioner.emulator.gke.records import Cluster
@@ -16,6 +15,7 @@ from provisioner.emulator.kubernetes.nodes import nodes
 from provisioner.emulator.kubernetes.workloads import log_of, workloads
 from provisioner.emulator.scenario.model import Health
 from provisioner.emulator.wire import ApiError, Json, Reply, Request, Response, timestamp
+from provisioner.nested import dig
 
 _PATH = re.compile(
     r"(?P<root>/api/v1|/apis/\w+/v1)(?:/namespaces/(?P<namespace>[^/]+))?"
@@ -52,18 +52,16 @@ class KubernetesApi:
         path, _, query = target.partition("?")
         match = _PATH.fullmatch(path)
         headers = {name.lower(): value for name, value in headers.items()}
-        request = Request(
-            match.groupdict("") if match else {}, dict(parse_qsl(query)), headers, body
-        )
+        params = match.groupdict("") if match else {}
+        request = Request(params, dict(parse_qsl(query)), headers, body)
         try:
             with self._lock:
                 return Reply(self._answer(method, path.rstrip("/"), request))
         except ApiError as error:
             code = error.response.status
             status = {"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code}
-            return Reply(
-                Response(code, {**status, "reason": _REASONS[code], "message": str(error)})
-            )
+            status |= {"reason": _REASONS[code], "message": str(error)}
+            return Reply(Response(code, status))
 
     def _answer(self, method: str, path: str, request: Request) -> Response:
         if not request.headers.get("authorization", "").lower().startswith("bearer "):
@@ -138,7 +136,7 @@ class KubernetesApi:
             one
             for one in self._objects(plural, request.params["namespace"])
             if all(_holds(one["metadata"].get("labels", {}).get(k), *test) for k, *test in labels)
-            and all(_holds(_field(one, path), *test) for path, *test in fields)
+            and all(_holds(dig(one, *path.split(".")) or "", *test) for path, *test in fields)
         ]
         start = request.number("continue") or 0
         end = start + (request.number("limit") or len(found))
@@ -186,10 +184,3 @@ def _selector(text: str) -> list[tuple[str, ...]]:
 
 def _holds(actual: object, operator: str, wanted: str) -> bool:
     return (actual == wanted) != (operator == "!=") if operator else actual is not None
-
-
-def _field(one: Json, path: str) -> Any:
-    value: Any = one
-    for step in path.split("."):
-        value = value.get(step, "") if isinstance(value, dict) else ""
-    return value

@@ -25,7 +25,7 @@ def nodes(cluster: Cluster, health: Health) -> list[Json]:
 
 def _node(cluster: Cluster, pool: Pool, zone: str, index: int, health: Health) -> Json:
     name = f"{cluster.node_prefix(pool, zone)}-{index:04d}"
-    config = pool.body.get("config", {})
+    config = pool.config
     system = "windows" if str(config.get("imageType")).upper().startswith("WINDOWS") else "linux"
     labels = {
         **config.get("labels", {}),

@@ -77,16 +77,10 @@ def _provision(
 
 
 def _add_disk(maker: Maker, scope: str, name: str, age: float, fields: Json) -> str:
-    body = {
-        "sizeGb": "10",
-        "status": "READY",
-        "type": maker.link(f"{scope}/diskTypes/pd-balanced"),
-        **(
-            {"users": [LINK + maker.cluster.first_instance]}
-            if maker.cluster.gone_at is None
-            else {}
-        ),
-    }
+    disk_type = maker.link(f"{scope}/diskTypes/pd-balanced")
+    body: Json = {"sizeGb": "10", "status": "READY", "type": disk_type}
+    if maker.cluster.gone_at is None:
+        body["users"] = [LINK + maker.cluster.first_instance]
     return maker.add(scope, "disks", name, age, **body | fields)
 
 

@@ -1,4 +1,4 @@
-"""Defines the keys of a scenario that concern Compute: its ways, quota, zones and leftovers."""
+"""Defines the keys of a scenario that concern Compute, its quota, zones and leftovers."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from provisioner.emulator.scenario.base import (
     ClusterRule,
     Count,
     Location,
+    Model,
     Place,
     Rule,
     Throttle,
 )
-from provisioner.emulator.scenario.durations import Model
 
 CPU_FAMILIES = ("N2", "N2D", "T2D", "T2A", "C2", "C2D", "C3", "M1", "M2", "M3")
 _GPU_MODELS = ("A100", "A100_80GB", "L4", "P100", "P4", "T4", "V100")
@@ -62,18 +62,16 @@ def _metrics_among(known: tuple[str, ...]) -> AfterValidator:
     return AfterValidator(check)
 
 
+_RegionalLimits = Annotated[dict[str, Count], _metrics_among(REGIONAL_METRICS)]
+_ProjectLimits = Annotated[dict[str, Count], _metrics_among(PROJECT_METRICS)]
+_EVERYWHERE = BeforeValidator(lambda value: {"*": value} if isinstance(value, int) else value)
+
+
 class Quota(Model):
-    regional_cpus: Annotated[
-        dict[Place, Count],
-        BeforeValidator(lambda value: {"*": value} if isinstance(value, int) else value),
-    ] = Field(default_factory=dict)
+    regional_cpus: Annotated[dict[Place, Count], _EVERYWHERE] = Field(default_factory=dict)
     project_cpus: Count | None = None
-    regional: dict[Place, Annotated[dict[str, Count], _metrics_among(REGIONAL_METRICS)]] = Field(
-        default_factory=dict
-    )
-    project: Annotated[dict[str, Count], _metrics_among(PROJECT_METRICS)] = Field(
-        default_factory=dict
-    )
+    regional: dict[Place, _RegionalLimits] = Field(default_factory=dict)
+    project: _ProjectLimits = Field(default_factory=dict)
     unreported: tuple[Place, ...] = ()  # These regions give a warning in place of their quotas.
     clusters_per_location: Count = 100
     refused: bool = True
@@ -120,7 +118,7 @@ class Compute(Model):
     concurrent_operations: Count | None = None
     unreachable: tuple[Location, ...] = ()
     page_size: int = Field(default=500, ge=1, le=500)
-    # What Compute and GKE really do about the rest is not known.
+    # The keys below choose a behaviour where that of the real Compute or GKE is not known.
     ids_in_paths: bool = True
     nat_in_insert: bool = True
     wait_returns_early: bool = False

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import ValidationError
 
-from provisioner.emulator.scenario.durations import Model
+from provisioner.emulator.scenario.base import Model
 from provisioner.emulator.scenario.model import Scenario
 from provisioner.errors import UsageError
 

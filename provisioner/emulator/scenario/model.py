@@ -12,12 +12,14 @@ from provisioner.emulator.scenario.base import (
     ClusterRule,
     Count,
     Location,
+    Model,
     Place,
     Rule,
+    Seconds,
+    Span,
     Throttle,
 )
 from provisioner.emulator.scenario.compute import Compute, Leftovers, Quota, ZoneOffer
-from provisioner.emulator.scenario.durations import Model, Seconds, Span
 
 FailureKind = Literal[
     "stockout",
