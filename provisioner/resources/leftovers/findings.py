@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from provisioner.gke.compute import path_of
-from provisioner.resources.leftovers.items import Item
-from provisioner.resources.leftovers.proofs import (
-    Verdict,
-    gateway_prefix,
-    judge,
-    key_in,
-    learn,
-)
+from provisioner.resources.leftovers.items import Item, still_used, users_of
+from provisioner.resources.leftovers.proofs import Verdict, gateway_prefix, judge, key_in, learn
 from provisioner.state.identity import ClusterIdentity
 from provisioner.state.records import ClusterRecord, LeftoverChoice
+
+_MAY_HOLD_DATA = (
+    "it may hold data: no PersistentVolume was last seen to give it the reclaim policy Delete"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,21 +24,28 @@ class Subject:
     run_id: str
     record: ClusterRecord
     choice: LeftoverChoice
+    # Its project is leased from Boskos, which removes whatever stays.
+    leased: bool
 
     @property
     def identity(self) -> ClusterIdentity:
         return self.record.identity or ClusterIdentity()
 
     @property
-    def sweeps(self) -> bool:
-        """Whether its run stays open until its leftovers have been dealt with."""
+    def may_delete(self) -> bool:
+        """Whether its proven leftovers are deleted. Its run then stays open until they are."""
         return self.choice in ("clean", "delete")
 
     @property
-    def must_look(self) -> bool:
+    def expects_deletes(self) -> bool:
         """Whether deletes are expected to follow from the look."""
         expected = self.choice == "clean" and self.identity.leaves_something
         return expected or self.choice == "delete"
+
+    @property
+    def must_be_cleared(self) -> bool:
+        """Whether leftovers that stay are our failure."""
+        return self.expects_deletes and not self.leased
 
 
 @dataclass(frozen=True)
@@ -95,11 +99,9 @@ def keep_those_in_use(
     going = {one.item.path for one in findings if one.verdict.proven}
     for path, user in refusals.items():
         users[path].add(user)
-    while in_use := {path: min(users[path] - going) for path in going if users[path] - going}:
-        for path, user in in_use.items():
-            verdict = Verdict(False, f"the cluster made it, but {user} uses it")
-            by_path[path] = replace(by_path[path], verdict=verdict, should_delete=False)
-        going -= in_use.keys()
+    for path, user in still_used(going, users).items():
+        verdict = Verdict(False, f"the cluster made it, but {user} uses it")
+        by_path[path] = replace(by_path[path], verdict=verdict, should_delete=False)
     return list(by_path.values())
 
 
@@ -110,20 +112,6 @@ def delete_after(findings: Sequence[Finding]) -> dict[str, set[str]]:
         for path in one.verdict.rests_on:
             users[path].add(one.item.path)
     return {one.item.path: users[one.item.path] for one in findings}
-
-
-def users_of(items: Iterable[Item]) -> defaultdict[str, set[str]]:
-    users: defaultdict[str, set[str]] = defaultdict(set)
-    by_number: defaultdict[object, set[str]] = defaultdict(set)
-    # A forwarding rule names its address by the number, and is listed before it.
-    for item in items:
-        for path in item.uses:
-            users[path].add(item.path)
-        if number := item.json.get("IPAddress"):
-            by_number[item.scope, item.json.get("subnetwork"), number].add(item.path)
-        if number := item.json.get("address"):
-            users[item.path] |= by_number[item.scope, item.json.get("subnetwork"), number]
-    return users
 
 
 def _unproven_ingresses(items: Sequence[Item], found: Mapping[str, Finding]) -> dict[str, Finding]:
@@ -169,8 +157,9 @@ def _gateway_rules(rules: Sequence[Item], found: Mapping[str, Finding]) -> dict[
 
 def _chosen(one: Finding) -> Finding:
     """Mark it for deletion if it is proven, and the run's choice covers it."""
-    covered = one.subject.sweeps and not _may_hold_data(one)
-    return replace(_with_reason_to_keep(one), should_delete=one.verdict.proven and covered)
+    if one.verdict.proven and _may_hold_data(one):
+        return replace(one, verdict=replace(one.verdict, why=_MAY_HOLD_DATA))
+    return replace(one, should_delete=one.verdict.proven and one.subject.may_delete)
 
 
 def _may_hold_data(one: Finding) -> bool:
@@ -178,9 +167,3 @@ def _may_hold_data(one: Finding) -> bool:
     contents = one.subject.identity.contents
     disposable = contents is not None and one.item.name in contents.disposable_disks
     return one.subject.choice == "clean" and one.item.collection == "disks" and not disposable
-
-
-def _with_reason_to_keep(one: Finding) -> Finding:
-    why = "it may hold data: no PersistentVolume was last seen to give it the reclaim policy Delete"
-    keeps = one.verdict.proven and _may_hold_data(one)
-    return replace(one, verdict=replace(one.verdict, why=why)) if keeps else one

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import re
 import shlex
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -136,14 +137,27 @@ class Item:
         return shlex.join([*words, *where, "--project", self.project])
 
 
-def list_path(project: str, collection: str) -> str:
-    scope = "global" if KNOWN[collection].only_global else "aggregated"
-    return f"projects/{project}/{scope}/{collection}"
+def users_of(items: Iterable[Item]) -> defaultdict[str, set[str]]:
+    users: defaultdict[str, set[str]] = defaultdict(set)
+    by_number: defaultdict[object, set[str]] = defaultdict(set)
+    # A forwarding rule names its address by the number, and is listed before it.
+    for item in items:
+        for path in item.uses:
+            users[path].add(item.path)
+        if number := item.json.get("IPAddress"):
+            by_number[item.scope, item.json.get("subnetwork"), number].add(item.path)
+        if number := item.json.get("address"):
+            users[item.path] |= by_number[item.scope, item.json.get("subnetwork"), number]
+    return users
 
 
-def list_filter(collection: str) -> str:
-    names = COLLECTIONS[collection].names
-    return f'name eq "{names}"' if names else ""
+def still_used(going: Set[str], users: Mapping[str, set[str]]) -> dict[str, str]:
+    """Return the paths among `going` that must stay, each with a user of it that stays."""
+    used: dict[str, str] = {}
+    while more := {path: min(staying) for path in going if (staying := users[path] - going)}:
+        used |= more
+        going = going - more.keys()
+    return used
 
 
 def _links(value: object) -> Iterator[str]:

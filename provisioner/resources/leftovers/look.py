@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from provisioner.engine.deadlines import wait_for
-from provisioner.engine.world import World
 from provisioner.errors import Failure
 from provisioner.gke.client import CallError
 from provisioner.gke.compute import Compute
 from provisioner.policy.outcomes import INTERRUPTED
-from provisioner.resources.leftovers.items import COLLECTIONS, Item, list_filter, list_path
+from provisioner.resources.leftovers.items import COLLECTIONS, KNOWN, Item
 from provisioner.resources.leftovers.proofs import DISK_LABELS, Evidence, id_in_tag
+from provisioner.resources.leftovers.removal import Terms
 from provisioner.state.records import ClusterRecord
 
 _TOO_SLOW = Failure("timeout", "Compute did not answer in time.")
@@ -40,24 +40,31 @@ def lacks_role(error: CallError) -> bool:
 
 
 def look(
-    world: World, compute: Compute, project: str, clusters: Sequence[ClusterRecord], until: float
-) -> Look:
-    read = partial(list_items, compute, project, keep=_worth_holding(clusters))
-    return look_with(world, read, COLLECTIONS, until)
-
-
-def look_with(
-    world: World,
-    read: Callable[[str], tuple[list[Item], Sequence[str]]],
+    terms: Terms,
+    project: str,
     collections: Iterable[str],
-    until: float,
+    keep: Callable[[Item], bool],
+    *,
+    any_name: bool = False,
 ) -> Look:
+    """Return the items that `keep` accepts. Without `any_name`, only GKE's names are listed."""
+    world, compute = terms.world, Compute(terms.gke())
+
+    def read(collection: str) -> tuple[list[Item], Sequence[str]]:
+        parse, known = partial(Item.of, project, collection), KNOWN[collection]
+        listing = compute.list(
+            f"projects/{project}/{'global' if known.only_global else 'aggregated'}/{collection}",
+            filter=f'name eq "{known.names}"' if known.names and not any_name else "",
+            keep=lambda reply: (item := parse(reply)) is not None and keep(item),
+        )
+        return [item for item in map(parse, listing.items) if item], listing.missing
+
     items: list[Item] = []
     gaps: dict[str, Failure] = {}
     forbidden: set[str] = set()
     lists = {name: world.runtime.in_background(partial(read, name)) for name in collections}
     for collection, listing in lists.items():
-        if not wait_for(world, listing, until, after_signal=0):
+        if not wait_for(world, listing, terms.deadline, after_signal=0):
             gaps[collection] = INTERRUPTED if world.cancellation.requested else _TOO_SLOW
             continue
         try:
@@ -73,25 +80,7 @@ def look_with(
     return Look(tuple(items), gaps, frozenset(forbidden))
 
 
-def list_items(
-    compute: Compute,
-    project: str,
-    collection: str,
-    keep: Callable[[Item], bool],
-    *,
-    any_name: bool = False,
-) -> tuple[list[Item], Sequence[str]]:
-    """Return the items that are kept, and the zones and regions that did not answer."""
-    parse = partial(Item.of, project, collection)
-    listing = compute.list(
-        list_path(project, collection),
-        filter="" if any_name else list_filter(collection),
-        keep=lambda reply: (item := parse(reply)) is not None and keep(item),
-    )
-    return [item for item in map(parse, listing.items) if item], listing.missing
-
-
-def _worth_holding(clusters: Sequence[ClusterRecord]) -> Callable[[Item], bool]:
+def worth_holding(clusters: Sequence[ClusterRecord]) -> Callable[[Item], bool]:
     """A project can have very many disks and clusters' rules, so only the likely ones are held."""
     known = [Evidence(cluster) for cluster in clusters]
     values = {value for one in known for value in (one.base32, one.cluster.token)}

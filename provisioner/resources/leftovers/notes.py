@@ -14,12 +14,12 @@ from provisioner.state.identity import ClusterIdentity
 from provisioner.state.records import ClusterRecord, Key
 
 _NOTES = Lane("note", 32)
-# After a signal, a cluster can be read until this many seconds have passed since that.
+# After a signal, a cluster can be read for this many more seconds.
 _AFTER_A_SIGNAL = 1.5
 
 
 class Notes:
-    """It belongs to the loop's thread."""
+    """Owns the reads of clusters that are about to go. It belongs to the loop's thread."""
 
     def __init__(self, loop: Loop, deadline: float) -> None:
         self._loop, self._deadline = loop, deadline
@@ -74,5 +74,5 @@ class Notes:
         if identity is None:
             return
         self._identified.add(key := subject.record.key)
-        urgent = subject.must_look or identity.leaves_something
+        urgent = subject.expects_deletes or identity.leaves_something
         (self._loop.observe if urgent else self._loop.observe_later)(key, [Identified(identity)])

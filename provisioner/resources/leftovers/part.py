@@ -1,10 +1,10 @@
-"""Decides when to sweep a project for leftovers and how long to stay, as a part of a loop."""
+"""Decides when the leftovers of clusters and networks are cleared, and how long to stay for it."""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -12,23 +12,22 @@ from provisioner.engine.loop import Loop, Tracked
 from provisioner.engine.workers import Lane
 from provisioner.policy.deletes import CLEANUP_TIMEOUT, WaitUntil
 from provisioner.policy.leftovers import is_given_up
-from provisioner.policy.networks import own_network
+from provisioner.policy.networks import is_empty, own_network
 from provisioner.policy.observations import Swept
-from provisioner.resources.leftovers import wording
-from provisioner.resources.leftovers.clearings import Clearings
 from provisioner.resources.leftovers.findings import Subject
-from provisioner.resources.leftovers.look import Look
 from provisioner.resources.leftovers.notes import Notes
-from provisioner.resources.leftovers.proofs import Evidence
-from provisioner.resources.leftovers.sweep import Outcome, Sweep
-from provisioner.results import Cleanup, Leftover
-from provisioner.state.records import ClusterRecord, Key
+from provisioner.resources.leftovers.of_clusters import ClearedClusters, ClusterClearing
+from provisioner.resources.leftovers.of_network import ClearedNetwork, NetworkClearing
+from provisioner.resources.leftovers.removal import Terms
+from provisioner.resources.leftovers.report import Report
+from provisioner.results import Cleanup
+from provisioner.state.records import ClusterRecord, Key, NetworkRecord
 
-_SWEEPS = Lane("sweep", 8)
+_CLUSTERS, _NETWORKS = Lane("clear clusters", 8), Lane("clear network", 8)
 
 
 class Leftovers:
-    """The deleter asks it before each delete. It belongs to the loop's thread."""
+    """A part of a loop, on the loop's thread. The deleter asks it before each delete."""
 
     def __init__(
         self,
@@ -41,31 +40,58 @@ class Leftovers:
         batch_wait: float = 300.0,
     ) -> None:
         self._loop, self._until, self._deadline, self._dry_run = loop, until, deadline, dry_run
-        self._notes, self._batch_wait = Notes(loop, deadline), batch_wait
-        self._clearings = Clearings(loop, until, deadline, dry_run=dry_run)
-        self._looked_for: set[Key] = set()
+        self._notes, self._report = Notes(loop, deadline), Report(loop, dry_run=dry_run)
+        self._batch_wait = batch_wait
+        # The clusters and networks whose clearing has begun.
+        self._started: set[Key] = set()
         # For each project with a look to come, when that stops waiting for more clusters.
         self._look_by: dict[str, float] = {}
         self._awaits_cluster = False
-        self._found: list[Leftover] = []
-        # What a cluster left is not reported as staying while it may yet go with the network.
-        self._undecided: list[tuple[Subject, list[Leftover]]] = []
-        self._problems: list[str] = []
 
     def before_delete(self, one: Tracked) -> bool:
         """Start what must come before the resource's delete, and say whether that must wait."""
-        if not isinstance(one.record, ClusterRecord):
-            waits = self._sweep_is_due(one.record.project) or self._clearings.holds_back(one)
-            return waits and self._in_time()
-        subject = None if self._dry_run else self._subject(one)
-        return subject is not None and self._notes.read_before_delete(subject)
+        if isinstance(one.record, ClusterRecord):
+            subject = None if self._dry_run else self._subject(one)
+            return subject is not None and self._notes.read_before_delete(subject)
+        waits = self._clusters_come_first(one.record.project) or self._plumbing_comes_first(one)
+        return waits and self._in_time()
 
     def act(self) -> None:
+        self._clear_gone_clusters()
+        self._clear_empty_networks()
+
+    def waiting(self) -> bool:
+        """Whether there is a clearing, or a cluster that will need one, to stay for."""
+        self._loop.wake_at(self._deadline)
+        clearing = any(map(self._loop.workers.any_running, (_CLUSTERS, _NETWORKS)))
+        busy = clearing or self._awaits_cluster
+        return (busy and self._in_time()) or self._notes.reading_after_a_signal()
+
+    def added_to(self, cleanup: Cleanup) -> Cleanup:
+        """Add what was found, and what was to be deleted and was not."""
+        world, leftovers = self._loop.world, self._report.finish()
+        problems = [*cleanup.problems, *self._report.problems]
+        hurried = self._until == "now" or (self._until != "gone" and world.cancellation.requested)
+        for one, subject in self._subjects() if not self._dry_run else ():
+            record, stored = one.record, not one.ledger.is_in_memory
+            if not subject.must_be_cleared or not (record.gone or record.deleting):
+                continue
+            then = "The next run, `down` or the janitor will finish that."
+            if not stored:
+                then = "With no ledger, nothing will prove them once it has gone."
+            message = f"The leftovers of {record.name} are not confirmed deleted. {then}"
+            if stored and (hurried or not self._worth_staying_for(subject)):
+                world.say("notice", message, subject.run_id)
+            else:
+                problems.append(message)
+        return replace(cleanup, leftovers=leftovers, problems=tuple(problems))
+
+    def _clear_gone_clusters(self) -> None:
         loop, going, self._awaits_cluster = self._loop, set(), False
         gone: defaultdict[str, list[Subject]] = defaultdict(list)
         for one, subject in self._subjects():
             self._notes.update(one, subject)
-            if one.key in self._looked_for:
+            if one.key in self._started:
                 continue
             if one.record.gone:
                 gone[one.record.project].append(subject)
@@ -77,55 +103,38 @@ class Leftovers:
         for project, subjects in gone.items():
             loop.wake_at(self._look_by[project])
             batched = project not in going or loop.now() >= self._look_by[project]
-            if batched and self._in_time() and not loop.workers.running(_SWEEPS, project):
-                self._start_sweep(project, subjects)
-        if self._in_time():
-            # The sweep comes first, since its proofs can rest on the network's rules.
-            self._clearings.start(self._sweep_is_due)
+            if batched and self._in_time() and not loop.workers.running(_CLUSTERS, project):
+                del self._look_by[project]
+                self._started.update(subject.record.key for subject in subjects)
+                job = ClusterClearing(self._terms(), subjects).clear
+                loop.workers.start(_CLUSTERS, project, job, self._clusters_cleared)
 
-    def waiting(self) -> bool:
-        """Whether there is a sweep, or a cluster that will need one, to stay for."""
-        self._loop.wake_at(self._deadline)
-        busy = self._awaits_cluster or self._loop.workers.any_running(_SWEEPS)
-        busy = busy or self._clearings.running()
-        return (busy and self._in_time()) or self._notes.reading_after_a_signal()
-
-    def added_to(self, cleanup: Cleanup) -> Cleanup:
-        """Add what was found, and what was to be deleted and was not."""
-        plumbing, world = self._clearings.leftovers, self._loop.world
-        commands = {one.command for one in plumbing}
-        while self._undecided:
-            subject, reported = self._undecided.pop(0)
-            self._tell(subject, [one for one in reported if one.command not in commands])
-        problems = [*cleanup.problems, *self._problems, *self._clearings.problems]
-        hurried = self._until == "now" or (self._until != "gone" and world.cancellation.requested)
-        for one, subject in self._subjects() if not self._dry_run else ():
-            record, stored = one.record, not one.ledger.is_in_memory
-            if not self._expects_deletes(subject) or not (record.gone or record.deleting):
+    def _clear_empty_networks(self) -> None:
+        loop = self._loop
+        for one in loop.live() if self._in_time() else ():
+            record = one.record
+            if not isinstance(record, NetworkRecord) or not self._is_due(one):
                 continue
-            then = "The next run, `down` or the janitor will finish that."
-            if not stored:
-                then = "With no ledger, nothing will prove them once it has gone."
-            message = f"The leftovers of {record.name} are not confirmed deleted. {then}"
-            if stored and (hurried or not self._worth_staying_for(subject)):
-                world.say("notice", message, subject.run_id)
-            else:
-                problems.append(message)
-        return replace(cleanup, leftovers=(*self._found, *plumbing), problems=tuple(problems))
+            if not self._clusters_come_first(record.project):
+                self._started.add(one.key)
+                job = NetworkClearing(self._terms(), one.ledger.run, record).clear
+                loop.workers.start(_NETWORKS, one.key, job, partial(self._network_cleared, one))
 
-    def _expects_deletes(self, subject: Subject) -> bool:
-        """Whether leftovers that stay are our failure. In a leased project, Boskos removes them."""
-        run = self._loop.tracked[subject.record.key].ledger.run
-        expected = subject.choice == "clean" and subject.identity.leaves_something
-        leased = run.is_leased(subject.record, "held")
-        return (expected or subject.choice == "delete") and not leased
+    def _clusters_cleared(self, cleared: ClearedClusters) -> None:
+        self._report.add_clusters(cleared)
+        # After a signal the log may be cut short, so the next command names them again.
+        if self._dry_run or self._loop.world.cancellation.requested:
+            return
+        for subject in cleared.leftovers:
+            if subject.may_delete and cleared.is_done(subject):
+                self._loop.observe(subject.record.key, [Swept()])
 
-    def _worth_staying_for(self, subject: Subject) -> bool:
-        """Under `clean` a job does not wait for its cluster to go, unless no later command can."""
-        if subject.choice != "clean":
-            return subject.choice == "delete"
-        last_chance = self._until == "gone" or self._loop.world.state_ends_with_job
-        return last_chance and self._expects_deletes(subject)
+    def _network_cleared(self, network: Tracked, cleared: ClearedNetwork) -> None:
+        self._report.add_network(network, cleared)
+        # A subnet whose own clusters went first may already have been refused as in use.
+        for part in network.ledger.run.networks:
+            if part.part == "subnet" and network.record.token in part.needs:
+                self._loop.try_again(part.key)
 
     def _subjects(self) -> Iterator[tuple[Tracked, Subject]]:
         for one in self._loop.tracked.values():
@@ -137,14 +146,18 @@ class Leftovers:
         run, record = one.ledger.run, one.record
         if not isinstance(record, ClusterRecord) or not record.id or record.swept:
             return None
-        subject = Subject(run.id, record, run.leftovers_of(record))
+        subject = Subject(run.id, record, run.leftovers_of(record), run.is_leased(record, "held"))
         sees_it_go = self._until == "gone" or own_network(run, record) is not None
         reports = subject.choice == "report" and sees_it_go and one.should_delete
-        looks = subject.sweeps or (reports and not self._dry_run)
+        looks = subject.may_delete or (reports and not self._dry_run)
         return subject if looks and is_given_up(run, record, self._loop.now()) else None
 
-    def _sweep_is_due(self, project: str) -> bool:
-        return self._loop.workers.running(_SWEEPS, project) or project in self._look_by
+    def _worth_staying_for(self, subject: Subject) -> bool:
+        """Under `clean` a job does not wait for its cluster to go, unless no later command can."""
+        if subject.choice != "clean":
+            return subject.choice == "delete"
+        last_chance = self._until == "gone" or self._loop.world.state_ends_with_job
+        return last_chance and subject.must_be_cleared
 
     def _is_going(self, one: Tracked) -> bool:
         """A create that is stuck must not stall a job, so its cluster is left to the janitor."""
@@ -152,71 +165,30 @@ class Leftovers:
         waits = self._until != "now" and not self._dry_run
         return one.should_delete and waits and not stays
 
+    def _is_due(self, one: Tracked) -> bool:
+        """Whether this is a network whose last cluster has gone, and that is yet to be cleared."""
+        record = one.record
+        is_network = isinstance(record, NetworkRecord) and record.part == "network"
+        going = is_network and one.should_delete and not record.deleting
+        return going and one.key not in self._started and is_empty(one.ledger.run, record)
+
+    def _clusters_come_first(self, project: str) -> bool:
+        """The proofs of a cluster's leftovers can rest on the rules of its network."""
+        return self._loop.workers.running(_CLUSTERS, project) or project in self._look_by
+
+    def _plumbing_comes_first(self, one: Tracked) -> bool:
+        """Whether this is a network or a subnet whose plumbing is about to be deleted."""
+        record, network = one.record, own_network(one.ledger.run, one.record)
+        holds_plumbing = isinstance(record, NetworkRecord) and record.part in ("network", "subnet")
+        if network is None or not holds_plumbing:
+            return False
+        running = self._loop.workers.running(_NETWORKS, network.key)
+        return running or self._is_due(self._loop.tracked[network.key])
+
     def _in_time(self) -> bool:
         return self._loop.now() < self._deadline and not self._loop.world.cancellation.requested
 
-    def _start_sweep(self, project: str, subjects: Sequence[Subject]) -> None:
+    def _terms(self) -> Terms:
         loop = self._loop
-        del self._look_by[project]
-        self._looked_for.update(subject.record.key for subject in subjects)
         deadline = min(self._deadline, loop.now() + CLEANUP_TIMEOUT)
-        sweep = Sweep(loop.world, subjects, loop.poll, self._until, deadline)
-        job = partial(sweep.run, dry_run=self._dry_run)
-        loop.workers.start(_SWEEPS, project, job, partial(self._swept, project, subjects))
-
-    def _swept(self, project: str, subjects: Sequence[Subject], outcome: Outcome) -> None:
-        loop = self._loop
-        self._report_gaps(project, subjects, outcome.look)
-        for subject, leftovers in zip(subjects, outcome.leftovers, strict=True):
-            shown = [
-                one for one in leftovers if subject.choice != "ignore" or one.state != "reported"
-            ]
-            pending = [one for one in shown if one.state == "delete_pending"]
-            leased = loop.tracked[subject.record.key].ledger.run.is_leased(subject.record, "held")
-            for problem in wording.not_deleted(pending):
-                (loop.warn_once if leased else self._problems.append)(problem)
-            for warning in wording.not_deleted([one for one in shown if one.state == "reported"]):
-                loop.warn_once(warning)
-            if own_network(loop.tracked[subject.record.key].ledger.run, subject.record):
-                # A disk never goes with the network, and a kill must not leave it unnamed.
-                later = [one for one in shown if one.state == "reported" and one.kind != "disks"]
-                self._undecided.append((subject, later))
-                shown = [one for one in shown if one not in later]
-            self._tell(subject, shown)
-            done = not pending and _looked_enough(subject, outcome.look)
-            # After a signal the log may be cut short, so the next command names them again.
-            if done and subject.sweeps and not (self._dry_run or loop.world.cancellation.requested):
-                loop.observe(subject.record.key, [Swept()])
-
-    def _tell(self, subject: Subject, leftovers: Sequence[Leftover]) -> None:
-        self._found += leftovers
-        for kind, message in wording.describe(leftovers, subject.choice, dry_run=self._dry_run):
-            self._loop.world.say(kind, message, subject.run_id)
-
-    def _report_gaps(self, project: str, subjects: Sequence[Subject], look: Look) -> None:
-        loop = self._loop
-        # A job that leaves nothing behind need not hear of the missing roles at each run.
-        harmless = look.gaps.keys() == look.forbidden and all(map(_was_seen_empty, subjects))
-        if any(self._expects_deletes(one) and not _looked_enough(one, look) for one in subjects):
-            self._problems.append(wording.not_looked(project, look.gaps))
-        elif look.gaps and not (harmless or loop.world.cancellation.requested):
-            loop.warn_once(wording.not_looked(project, look.gaps))
-        for one in subjects if "forwardingRules" in look.forbidden else ():
-            contents = one.identity.contents if one.choice == "clean" else None
-            # Some names hold only the first half of an identifier.
-            keys = sorted({key[:8] for key in Evidence(one.record).keys})
-            if contents and contents.has_load_balancers and keys:
-                message = wording.unlisted_load_balancers(one.record, keys)
-                loop.world.say("warning", message, one.run_id)
-
-
-def _looked_enough(subject: Subject, look: Look) -> bool:
-    """Under `clean`, a missing role keeps no run open, since the next look would lack it too."""
-    return not (look.missed - look.forbidden if subject.choice == "clean" else look.missed)
-
-
-def _was_seen_empty(subject: Subject) -> bool:
-    identity = subject.identity
-    never_used = subject.record.doom == "redundant" or subject.record.failure is not None
-    empty = not identity.leaves_something and (never_used or identity.contents is not None)
-    return subject.choice == "clean" and empty
+        return Terms(loop.world, loop.poll, deadline, self._until != "now", self._dry_run)

@@ -8,8 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from provisioner.resources.leftovers.findings import users_of
-from provisioner.resources.leftovers.items import Item
+from provisioner.resources.leftovers.items import Item, still_used, users_of
 
 # A load balancer's traffic passes through these, and ends in a group.
 _FRONT = (
@@ -47,7 +46,7 @@ def find_plumbing(network: Item, items: Sequence[Item], own: Collection[str]) ->
         return (user for user in users[path] if by_path[user].collection in _FRONT)
 
     def behind(path: str) -> Iterable[str]:
-        return (used for used in by_path if path in users[used]) if _sort(path) in _FRONT else ()
+        return (used for used in by_path if path in users[used]) if _kind(path) in _FRONT else ()
 
     # A part that only shares a health check or a backend with these is not among them.
     connected = _reach(_reach(inside, in_front), behind)
@@ -56,12 +55,11 @@ def find_plumbing(network: Item, items: Sequence[Item], own: Collection[str]) ->
         for path in connected
         if (reason := _why_it_stays(by_path[path], network, by_path.keys(), inside))
     }
-    for path in _reach({path for path in reasons if _sort(path) in _DESTINATIONS}, in_front):
+    for path in _reach({path for path in reasons if _kind(path) in _DESTINATIONS}, in_front):
         reasons.setdefault(path, "it also serves something outside the network")
+    used = still_used(connected - reasons.keys(), users)
+    reasons |= {path: f"{user} uses it" for path, user in used.items()}
     going = connected - reasons.keys()
-    while used := {path: min(users[path] - going) for path in going if users[path] - going}:
-        reasons |= {path: f"{user} uses it" for path, user in used.items()}
-        going -= used.keys()
     # Another network's groups, and what has nothing of ours behind it, are none of our business.
     named = _reach(inside, in_front) | {path for path in connected if users[path] & going}
     return Plumbing(
@@ -86,7 +84,7 @@ def shows_use(item: Item) -> bool:
 
 
 def _has_subnet_in(item: Item, network: Item) -> bool:
-    return any(_sort(path) == "subnetworks" for path in item.uses & network.uses)
+    return any(_kind(path) == "subnetworks" for path in item.uses & network.uses)
 
 
 def _goes_anyway(item: Item, own: Collection[str]) -> bool:
@@ -106,7 +104,7 @@ def _why_it_stays(
         return "it holds a private key"
     if item.network or item.collection in _GROUPS:
         return "it is in another network"
-    if any(_sort(path) in _DESTINATIONS and path not in listed for path in item.uses):
+    if any(_kind(path) in _DESTINATIONS and path not in listed for path in item.uses):
         return "it also serves something outside the network"
     if not network.created_at or (item.created_at or 0) < network.created_at:
         return "it is older than the network"
@@ -123,5 +121,5 @@ def _reach(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[st
     return found
 
 
-def _sort(path: str) -> str:
+def _kind(path: str) -> str:
     return path.split("/")[-2]

@@ -14,7 +14,7 @@ from provisioner.engine.workers import Lane, Workers
 from provisioner.engine.world import World
 from provisioner.errors import MAX_TRIES
 from provisioner.gke.classification import classify
-from provisioner.gke.client import CallError
+from provisioner.gke.client import CallError, Gke
 from provisioner.gke.compute import Compute
 from provisioner.gke.transport import Json
 from provisioner.policy.deletes import LONGEST_SHORT_PAUSE
@@ -28,75 +28,75 @@ _DELETES = Lane("delete leftover", 16)
 _READS_PER_POLL = 2
 
 
-def delete_in_order(
-    world: World,
-    items: Sequence[Item],
-    after: Mapping[str, Set[str]],
-    is_proven: Callable[[Item], bool],
-    poll: float,
-    deadline: float,
-    *,
-    wait: bool = True,
-) -> dict[str, Result]:
-    """Delete each item once those that `after` lists for its path have gone.
-
-    Return each path's result. Without `wait`, only the deletes that Compute takes now are sent.
-    """
-    deletion, workers = _Deletion(world, is_proven, poll, deadline, wait), Workers(world.runtime)
-    results: dict[str, Result] = dict.fromkeys((item.path for item in items), "pending")
-    unsent = {item.path: item for item in items}
-    with world.cancellation.waking(workers.wake):
-        while deletion.in_time():
-            for path in list(unsent):
-                if all(results.get(first, "gone") == "gone" for first in after.get(path, ())):
-                    job = partial(deletion.run, unsent.pop(path))
-                    workers.start(_DELETES, path, job, partial(results.__setitem__, path))
-            if not workers.any_running():
-                break
-            workers.collect(min(deadline - world.runtime.now(), poll))
-    workers.drop_queued()
-    return results
-
-
 @dataclass(frozen=True)
-class _Deletion:
-    """Holds the only call that deletes a leftover. Any thread may use it."""
+class Terms:
+    """How the command wants a clearing done. Any thread may use it."""
 
     world: World
-    is_proven: Callable[[Item], bool]
     poll: float
     deadline: float
+    # Without this, only the deletes that Compute takes now are sent.
     wait: bool
+    dry_run: bool
+
+    def gke(self) -> Gke:
+        return self.world.gke(self.poll)
 
     def in_time(self) -> bool:
         return self.world.runtime.now() < self.deadline and not self.world.cancellation.requested
 
-    def run(self, item: Item) -> Result:
-        until = self.deadline if self.wait else self.world.runtime.now() + LONGEST_SHORT_PAUSE
-        try:
-            return self.world.gke(self.poll).retry(partial(self._try, item), MAX_TRIES, until)
-        except CallError as error:
-            return "gone" if error.not_found else error
 
-    def _try(self, item: Item) -> Result:
-        compute = Compute(self.world.gke(self.poll))
-        if (reply := compute.get(item.path)) is None:
-            return "gone"
-        fresh = replace(item, json=reply)
-        if fresh.id != item.id or not self.is_proven(fresh):
-            return "changed"
-        if not self.in_time():
-            return "pending"
-        operation: Json | None = compute.delete(item.path)
-        while operation and operation.get("status") != "DONE":
-            if not (self.wait and self.in_time()):
-                return "pending"
-            self.world.runtime.sleep(self.poll / _READS_PER_POLL)
-            path = f"projects/{item.project}/{item.scope}/operations/{operation['name']}"
-            operation = self.world.gke(self.poll).retry(partial(compute.get, path))
-        # Compute may forget an operation, and one fails if another process's delete came first.
-        if (not operation or "error" in operation) and compute.get(item.path):
-            if not operation:
-                return "pending"
-            raise CallError(classify(operation), refused=True)
+def delete_in_order(
+    terms: Terms,
+    items: Sequence[Item],
+    after: Mapping[str, Set[str]],
+    is_proven: Callable[[Item], bool],
+) -> dict[str, Result]:
+    """Delete each item once those that `after` lists for its path have gone."""
+    world, workers = terms.world, Workers(terms.world.runtime)
+    results: dict[str, Result] = dict.fromkeys((item.path for item in items), "pending")
+    unsent = {item.path: item for item in items}
+    with world.cancellation.waking(workers.wake):
+        while terms.in_time():
+            for path in list(unsent):
+                if all(results.get(first, "gone") == "gone" for first in after.get(path, ())):
+                    job = partial(_delete, terms, unsent.pop(path), is_proven)
+                    workers.start(_DELETES, path, job, partial(results.__setitem__, path))
+            if not workers.any_running():
+                break
+            workers.collect(min(terms.deadline - world.runtime.now(), terms.poll))
+    workers.drop_queued()
+    return results
+
+
+def _delete(terms: Terms, item: Item, is_proven: Callable[[Item], bool]) -> Result:
+    until = terms.deadline if terms.wait else terms.world.runtime.now() + LONGEST_SHORT_PAUSE
+    try:
+        return terms.gke().retry(partial(_try_delete, terms, item, is_proven), MAX_TRIES, until)
+    except CallError as error:
+        return "gone" if error.not_found else error
+
+
+def _try_delete(terms: Terms, item: Item, is_proven: Callable[[Item], bool]) -> Result:
+    """This holds the only call that deletes a leftover."""
+    compute = Compute(terms.gke())
+    if (reply := compute.get(item.path)) is None:
         return "gone"
+    fresh = replace(item, json=reply)
+    if fresh.id != item.id or not is_proven(fresh):
+        return "changed"
+    if not terms.in_time():
+        return "pending"
+    operation: Json | None = compute.delete(item.path)
+    while operation and operation.get("status") != "DONE":
+        if not (terms.wait and terms.in_time()):
+            return "pending"
+        terms.world.runtime.sleep(terms.poll / _READS_PER_POLL)
+        path = f"projects/{item.project}/{item.scope}/operations/{operation['name']}"
+        operation = terms.gke().retry(partial(compute.get, path))
+    # Compute may forget an operation, and one fails if another process's delete came first.
+    if (not operation or "error" in operation) and compute.get(item.path):
+        if not operation:
+            return "pending"
+        raise CallError(classify(operation), refused=True)
+    return "gone"

@@ -1,4 +1,4 @@
-"""Puts a sweep's outcome into words."""
+"""Puts what a clearing has found into words."""
 
 from __future__ import annotations
 

@@ -58,7 +58,7 @@ BREAKS = [
     guard(
         "the fresh read proves it again",
         "removal",
-        "not self.is_proven(fresh)",
+        "not is_proven(fresh)",
         "False",
         "test_each_delete_follows_a_fresh_read",
     ),
@@ -71,7 +71,7 @@ BREAKS = [
     ),
     guard(
         "GKE confirms that the cluster has gone",
-        "sweep",
+        "of_clusters",
         "cluster.id != record.id",
         "True",
         "test_a_ledger_alone_does_not_show_that_a_cluster_has_gone",
@@ -92,7 +92,7 @@ BREAKS = [
     ),
     guard(
         "a name needs the list of rules",
-        "sweep",
+        "of_clusters",
         '"firewalls" in missed and',
         "False and",
         "test_without_the_list_of_rules_no_name_is_trusted",
@@ -100,15 +100,15 @@ BREAKS = [
     guard(
         "`report` deletes nothing",
         "findings",
-        "one.verdict.proven and covered",
+        "one.verdict.proven and one.subject.may_delete",
         "one.verdict.proven",
         "test_report_deletes_nothing_and_gives_the_commands",
     ),
     Break(
         "`clean` keeps a disk that may hold data",
         "resources/leftovers/findings.py",
-        "one.subject.sweeps and not _may_hold_data(one)",
-        "one.subject.sweeps",
+        "one.verdict.proven and _may_hold_data(one)",
+        "False",
         SAVED,
     ),
     Break(

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from provisioner.engine.deadlines import NoAnswerError, call_by
-from provisioner.engine.world import World
 from provisioner.gke.classification import with_advice
 from provisioner.gke.client import CallError
-from provisioner.gke.compute import Compute
 from provisioner.policy.deletes import after_fresh_read
 from provisioner.policy.ownership import owner_of
-from provisioner.resources.leftovers.findings import users_of
-from provisioner.resources.leftovers.items import OCCUPANTS, Item
-from provisioner.resources.leftovers.look import Look, list_items, look_with
+from provisioner.resources.leftovers.items import OCCUPANTS, Item, users_of
+from provisioner.resources.leftovers.look import Look, look
 from provisioner.resources.leftovers.plumbing import (
     ONLY_INSIDE,
     PLUMBING,
@@ -24,7 +21,7 @@ from provisioner.resources.leftovers.plumbing import (
     is_unchanged,
     shows_use,
 )
-from provisioner.resources.leftovers.removal import Result, delete_in_order
+from provisioner.resources.leftovers.removal import Result, Terms, delete_in_order
 from provisioner.resources.network.kind import NetworkKind
 from provisioner.resources.network.search import is_in
 from provisioner.results import Leftover, LeftoverState
@@ -35,31 +32,28 @@ _CHANGED = "it changed just before its delete"
 
 
 @dataclass(frozen=True)
-class Cleared:
+class ClearedNetwork:
     leftovers: tuple[Leftover, ...] = ()
     # Why the network may hold more than was listed.
     gap: str | None = None
 
 
 @dataclass(frozen=True)
-class Clearing:
-    """It runs on a worker thread. Nothing is stored, so after a kill the next one starts afresh."""
+class NetworkClearing:
+    """One clearing, on a worker thread. It stores nothing, so the next one starts afresh."""
 
-    world: World
+    terms: Terms
     run: RunRecord
     record: NetworkRecord
-    poll: float
-    deadline: float
-    wait: bool
-    dry_run: bool
 
-    def clear(self) -> Cleared:
+    def clear(self) -> ClearedNetwork:
+        terms = self.terms
         try:
-            network = call_by(self.world, self.deadline, "Compute", self._read_network)
+            network = call_by(terms.world, terms.deadline, "Compute", self._read_network)
         except (CallError, NoAnswerError) as error:
-            return Cleared(gap=str(error))
+            return ClearedNetwork(gap=str(error))
         if network is None:
-            return Cleared()
+            return ClearedNetwork()
         seen = self._look(
             PLUMBING, lambda item: item.collection not in ONLY_INSIDE or is_inside(item, network)
         )
@@ -67,27 +61,28 @@ class Clearing:
         going, gap = plumbing.going, _first_gap(seen)
         staying = [self._leftover(item, "reported", why) for item, why in plumbing.staying]
         if going and (why := gap or next(self._signs_of_use(network, seen), None)):
-            return Cleared((*(self._leftover(item, "reported", why) for item in going), *staying))
-        results = {} if self.dry_run else self._delete(going)
+            return ClearedNetwork(
+                (*(self._leftover(item, "reported", why) for item in going), *staying)
+            )
+        results = {} if terms.dry_run else self._delete(going)
         outcomes = (self._outcome(item, results.get(item.path, "pending")) for item in going)
-        return Cleared((*outcomes, *staying), gap)
+        return ClearedNetwork((*outcomes, *staying), gap)
 
     def _read_network(self) -> Item | None:
         """Return the network only if this read would let the engine delete it."""
-        record, read = self.record, NetworkKind(self.world, self.poll).get
-        found = self.world.gke(self.poll).retry(partial(read, record), until=self.deadline)
+        terms, record = self.terms, self.record
+        read = partial(NetworkKind(terms.world, terms.poll).get, record)
+        found = terms.gke().retry(read, until=terms.deadline)
         if found is None or owner_of(record, found, self.run.timing.settle) != "ours":
             return None
         step = after_fresh_read(
-            self.run, record, found, self.world.runtime.now(), create_just_ended=False
+            self.run, record, found, terms.world.runtime.now(), create_just_ended=False
         )
         due = step in ("delete", "wait")
         return Item.of(record.project, "networks", found.details) if due else None
 
     def _look(self, collections: Iterable[str], keep: Callable[[Item], bool]) -> Look:
-        compute = Compute(self.world.gke(self.poll))
-        read = partial(list_items, compute, self.record.project, keep=keep, any_name=True)
-        return look_with(self.world, read, collections, self.deadline)
+        return look(self.terms, self.record.project, collections, keep, any_name=True)
 
     def _signs_of_use(self, network: Item, seen: Look) -> Iterator[str]:
         """Yield why something may still depend on the network's rules and routes."""
@@ -99,10 +94,10 @@ class Clearing:
             yield f"the {item.noun} {item.name} still uses the network"
         if gap := _first_gap(occupants):
             yield gap
-        gke = self.world.gke(self.poll)
+        gke = self.terms.gke()
         fetch = partial(gke.retry, partial(gke.clusters, self.record.project))
         try:
-            listing = call_by(self.world, self.deadline, "GKE", fetch)
+            listing = call_by(self.terms.world, self.terms.deadline, "GKE", fetch)
         except (CallError, NoAnswerError) as error:
             yield f"clusters could not be listed: {error}"
             return
@@ -119,9 +114,8 @@ class Clearing:
             return is_unchanged(listed[fresh.path], fresh)
 
         # Nothing would lead a later command to a health check whose backend service has gone.
-        wait = self.wait or any(item.collection == "backendServices" for item in items)
-        world, deadline = self.world, self.deadline
-        return delete_in_order(world, items, after, is_proven, self.poll, deadline, wait=wait)
+        wait = self.terms.wait or any(item.collection == "backendServices" for item in items)
+        return delete_in_order(replace(self.terms, wait=wait), items, after, is_proven)
 
     def _outcome(self, item: Item, result: Result) -> Leftover:
         if isinstance(result, CallError):

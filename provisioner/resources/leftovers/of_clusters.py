@@ -1,4 +1,4 @@
-"""Sweeps one project: looks once for all its gone clusters, and deletes what is due."""
+"""Clears what a project's gone clusters left: looks once for all, and deletes what is due."""
 
 from __future__ import annotations
 
@@ -8,13 +8,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from provisioner.engine.deadlines import NoAnswerError, call_by
-from provisioner.engine.world import World
 from provisioner.errors import Failure
 from provisioner.gke.classification import with_advice
 from provisioner.gke.client import CallError
-from provisioner.gke.compute import Compute, path_of
+from provisioner.gke.compute import path_of
 from provisioner.gke.resources import Address
-from provisioner.policy.deletes import WaitUntil
 from provisioner.resources.leftovers.findings import (
     Finding,
     Subject,
@@ -23,10 +21,10 @@ from provisioner.resources.leftovers.findings import (
     keep_those_in_use,
     unlisted_disks,
 )
-from provisioner.resources.leftovers.items import Item
-from provisioner.resources.leftovers.look import Look, lacks_role, look
+from provisioner.resources.leftovers.items import COLLECTIONS, Item
+from provisioner.resources.leftovers.look import Look, lacks_role, look, worth_holding
 from provisioner.resources.leftovers.proofs import Verdict
-from provisioner.resources.leftovers.removal import delete_in_order
+from provisioner.resources.leftovers.removal import Terms, delete_in_order
 from provisioner.results import Leftover, LeftoverState
 
 # A report is not worth more of a command's time than this.
@@ -40,64 +38,64 @@ _CHANGED = Verdict(False, "it was no longer proven, or was attached, just before
 
 
 @dataclass(frozen=True)
-class Outcome:
-    # Each subject's leftovers, in the order of the subjects.
-    leftovers: tuple[tuple[Leftover, ...], ...]
+class ClearedClusters:
+    leftovers: dict[Subject, list[Leftover]]
     look: Look
 
+    def looked_enough(self, subject: Subject) -> bool:
+        """Under `clean`, a missing role keeps no run open, as the next look would lack it too."""
+        excused = self.look.forbidden if subject.choice == "clean" else frozenset()
+        return self.look.missed <= excused
 
-class Sweep:
-    """It runs on a worker thread, and changes nothing of the loop's."""
+    def is_done(self, subject: Subject) -> bool:
+        pending = any(one.state == "delete_pending" for one in self.leftovers[subject])
+        return not pending and self.looked_enough(subject)
 
-    def __init__(
-        self,
-        world: World,
-        subjects: Sequence[Subject],
-        poll: float,
-        until: WaitUntil,
-        deadline: float,
-    ) -> None:
-        self._world, self._subjects, self._poll = world, subjects, poll
-        self._until, self._deadline = until, deadline
+
+class ClusterClearing:
+    """One clearing, which runs on a worker thread and changes nothing of the loop's."""
+
+    def __init__(self, terms: Terms, subjects: Sequence[Subject]) -> None:
+        self._terms, self._world, self._subjects = terms, terms.world, subjects
         # The subjects that GKE has not confirmed gone, and why.
         self._unconfirmed: dict[Subject, Failure] = {}
         self._deleted: set[str] = set()
         self._errors: dict[str, CallError] = {}
 
-    def run(self, *, dry_run: bool) -> Outcome:
+    def clear(self) -> ClearedClusters:
         seen = self._look()
         findings = keep_those_in_use(find(self._subjects, seen.items), seen.items, {})
         if "disks" in seen.forbidden:
             findings += unlisted_disks(self._subjects)
-        if not dry_run:
+        if not self._terms.dry_run:
             for subject in dict.fromkeys(one.subject for one in findings if one.should_delete):
                 if failure := self._why_unconfirmed(subject):
                     self._unconfirmed[subject] = failure
             findings = self._delete(findings, seen)
         stuck = self._stuck_without_roles(findings, seen)
-        leftovers = (
-            tuple(self._leftover(one, stuck) for one in findings if one.subject is subject)
+        leftovers = {
+            subject: [self._leftover(one, stuck) for one in findings if one.subject is subject]
             for subject in self._subjects
-        )
-        return Outcome(tuple(leftovers), seen)
+        }
+        return ClearedClusters(leftovers, seen)
 
     def _look(self) -> Look:
-        world, clusters = self._world, [subject.record for subject in self._subjects]
-        until = self._deadline
-        if not any(subject.must_look for subject in self._subjects):
-            until = min(until, world.runtime.now() + _REPORT_TIMEOUT)
-        return look(world, Compute(world.gke(self._poll)), clusters[0].project, clusters, until)
+        terms, clusters = self._terms, [subject.record for subject in self._subjects]
+        if not any(subject.expects_deletes for subject in self._subjects):
+            soon = self._world.runtime.now() + _REPORT_TIMEOUT
+            terms = replace(terms, deadline=min(terms.deadline, soon))
+        return look(terms, clusters[0].project, COLLECTIONS, worth_holding(clusters))
 
     def _why_unconfirmed(self, subject: Subject) -> Failure | None:
         """Ask GKE too, since a living cluster's detached disks look just like leftovers."""
-        gke, record = self._world.gke(self._poll), subject.record
+        gke, record = self._terms.gke(), subject.record
 
         def is_gone() -> bool:
             cluster = gke.cluster(Address(*record.address))
             return cluster is None or cluster.id != record.id
 
         try:
-            if call_by(self._world, self._deadline, "GKE", partial(gke.retry, is_gone)):
+            if call_by(self._world, self._terms.deadline, "GKE", partial(gke.retry, is_gone)):
                 return None
         except (CallError, NoAnswerError) as error:
             return Failure(error.error_class, str(error))
@@ -114,13 +112,11 @@ class Sweep:
 
         while due := [one for one in findings if self._is_due(one, seen)]:
             world.say("notice", f"deleting leftovers in {due[0].item.project}: {len(due)} to go")
-            items, after, wait = [one.item for one in due], delete_after(due), self._until != "now"
-            results = delete_in_order(
-                world, items, after, is_proven, self._poll, self._deadline, wait=wait
-            )
+            items = [one.item for one in due]
+            results = delete_in_order(self._terms, items, delete_after(due), is_proven)
             self._deleted.update(path for path, result in results.items() if result == "gone")
             self._errors = {p: one for p, one in results.items() if isinstance(one, CallError)}
-            known = len(unlisted_users)
+            known_users = len(unlisted_users)
             for path, error in self._errors.items():
                 # A user that was in this round is only slow to let go, or has an error of its own.
                 user = _USED_BY.search(str(error))
@@ -133,8 +129,8 @@ class Sweep:
                 for one in findings
             ]
             findings = keep_those_in_use(findings, seen.items, unlisted_users)
-            learned = "changed" in results.values() or len(unlisted_users) > known
-            if not learned or world.runtime.now() >= self._deadline or world.cancellation.requested:
+            learned = "changed" in results.values() or len(unlisted_users) > known_users
+            if not learned or not self._terms.in_time():
                 break
         return findings
 
@@ -143,7 +139,7 @@ class Sweep:
         return allowed and not _needs_more_lists(one, seen) and one.item.path not in self._deleted
 
     def _stuck_without_roles(self, findings: Sequence[Finding], seen: Look) -> set[str]:
-        """Return the paths that no later sweep with these roles could delete either."""
+        """Return the paths that no later clearing with these roles could delete either."""
         stuck = {path for path, error in self._errors.items() if lacks_role(error)}
         if seen.missed <= seen.forbidden:
             stuck.update(one.item.path for one in findings if _needs_more_lists(one, seen))
@@ -181,4 +177,4 @@ def _needs_more_lists(one: Finding, seen: Look) -> bool:
     if "firewalls" in missed and collection not in _SELF_PROVING:
         return True
     # Keep the rules and endpoint groups: their names may be the only proof of what was missed.
-    return bool(missed) and one.subject.sweeps and collection in _PROVE_OTHERS
+    return bool(missed) and one.subject.may_delete and collection in _PROVE_OTHERS
