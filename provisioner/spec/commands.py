@@ -24,7 +24,7 @@ def _arguments(node: Node) -> list[str]:
 def _argument(node: Node) -> str:
     problem = f"{node} cannot be an argument. Quote text that holds `: ` or braces."
     # YAML reads `~` and `null` as no value, but a program should get them as written.
-    text = (node.holding(node.written) if node.value is None else node).text(problem)
+    text = (node.with_value(node.written) if node.value is None else node).text(problem)
     return node.refuse("an argument cannot hold a NUL.") if "\0" in text else text
 
 
@@ -54,7 +54,7 @@ class Command(Section):
 
     @classmethod
     def expand_short_form(cls, node: Node) -> Node:
-        return node if isinstance(node.value, dict) else node.holding({"run": node})
+        return node if isinstance(node.value, dict) else node.with_value({"run": node})
 
 
 class Readiness(Section):
@@ -77,7 +77,7 @@ class Readiness(Section):
 
     @classmethod
     def expand_short_form(cls, node: Node) -> Node:
-        return node.holding({}) if node.word in ("true", "yes", "on") else node
+        return node.with_value({}) if node.word in ("true", "yes", "on") else node
 
 
 OR_OFF = BeforeValidator(lambda node: None if node.word in OFF else node)

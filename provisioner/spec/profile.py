@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from provisioner.spec.commands import OR_OFF, Command, Readiness
-from provisioner.spec.reading.keys import without
+from provisioner.spec.reading.keys import drop_misplaced
 from provisioner.spec.reading.section import CommaList, Item, ListOf, fingerprint, listed
 from provisioner.spec.reading.tree import Faults, Node
 from provisioner.spec.request.conflicts import location_faults, settings_faults
@@ -53,9 +53,9 @@ class Fallback(Settings):
     @classmethod
     def expand_short_form(cls, node: Node) -> Node:
         if not isinstance(node.value, dict):
-            return node.holding({"location": node}) if isinstance(node.value, str) else node
+            return node.with_value({"location": node}) if isinstance(node.value, str) else node
         keys = Profile.model_fields.keys() - cls.model_fields.keys()
-        return without(node, keys, "cannot differ by location. Set it in the profile.")
+        return drop_misplaced(node, keys, "cannot differ by location. Set it in the profile.")
 
     def content(self) -> dict[str, Any]:
         # A key at its default counts too, since it undoes the profile's value.
@@ -111,7 +111,7 @@ class Profile(Defaults):
     name: Name
     """The prefix of the clusters' names, and the name of their kubeconfig context."""
 
-    # The values that `whole_digest` takes in place of this profile's.
+    # Older ledgers digested a profile that `defaults` had filled differently. See whole_digest.py.
     _in_format_2: Mapping[str, Any] = {}
 
     if TYPE_CHECKING:

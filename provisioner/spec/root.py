@@ -12,7 +12,7 @@ from provisioner.errors import SpecError
 from provisioner.spec.boskos import Boskos
 from provisioner.spec.profile import MAX_CLUSTERS, Defaults, Profile, expand_places
 from provisioner.spec.reading.document import TreeBuilder
-from provisioner.spec.reading.keys import without
+from provisioner.spec.reading.keys import drop_misplaced
 from provisioner.spec.reading.section import CommaList, Item, Section, listed
 from provisioner.spec.reading.source import read_text
 from provisioner.spec.reading.tree import Faults, Node, Where
@@ -138,7 +138,7 @@ class Spec(Section):
             return node
         keys = Profile.model_fields.keys() - cls.model_fields.keys()
         problem = "unknown key at this level. It belongs in a profile under up, or in defaults."
-        return without(node, keys, problem)
+        return drop_misplaced(node, keys, problem)
 
     def completed(self) -> Spec:
         if self.defaults is None:

@@ -9,7 +9,7 @@ from provisioner.spec.reading.keys import spellings
 from provisioner.spec.request.fields import Json
 from provisioner.spec.root import Spec
 from provisioner.spec.values.api_types import (
-    OURS,
+    RESERVED_FIELDS,
     ROOTS,
     api_type,
     descriptions,
@@ -106,7 +106,11 @@ def _api_message(message: Any, definitions: Json) -> Json:
         schema: Json = {"type": "object", "additionalProperties": False}
         definitions[name] = schema
         about = {key: {"description": text} for key, text in descriptions(name).items()}
-        fields = [field for field in message.fields if f"{message.name}.{field.name}" not in OURS]
+        fields = [
+            field
+            for field in message.fields
+            if f"{message.name}.{field.name}" not in RESERVED_FIELDS
+        ]
         schema["properties"] = {
             field.json_name: about.get(field.name, {}) | _api_field(field, definitions)
             for field in fields

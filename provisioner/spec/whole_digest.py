@@ -14,7 +14,10 @@ def whole_digest(spec: Section) -> str:
 
 
 def layered_in_format_2(defaults: Defaults, written: Profile, layered: Profile) -> dict[str, Any]:
-    """Return the values that differed when `{}` inherited, and pools did not."""
+    """Return the values that format 2 gave this profile, where they differ from today's.
+
+    Then, an empty mapping kept the one in `defaults`, and a pool took nothing from its namesake.
+    """
     values = {}
     for key in filter(written.mentions, written.model_fields_set):
         below, above = getattr(defaults, key, None), getattr(written, key)
@@ -26,7 +29,7 @@ def layered_in_format_2(defaults: Defaults, written: Profile, layered: Profile) 
 
 
 def _content_in_format_2(section: Section) -> dict[str, Any]:
-    """These keys had the empty list as their default, and `leftovers` had `report`."""
+    """Leave out format 2's defaults: [] for the three keys below, and `leftovers: report`."""
     is_entry = isinstance(section, Fallback)
     content = section.content() if is_entry else Section.content(section)
     for key in ("authorized_networks", "scopes", "tags"):

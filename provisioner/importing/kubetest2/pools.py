@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl
 from provisioner.errors import SpecError, UsageError
 from provisioner.importing.kubetest2.flags import Flags
 from provisioner.spec import NodePool
-from provisioner.spec.reading.keys import fold, spellings
+from provisioner.spec.reading.keys import normalized, spellings
 from provisioner.spec.request.fields import Json
 
 _KEYS = spellings(NodePool.model_fields)
@@ -40,7 +40,7 @@ def _pool(options: Iterable[tuple[str, str]], flag: str, refused: list[str]) -> 
     """An option is a flag of `gcloud container node-pools create`, and most are also keys."""
     pool: Json = {}
     for option, text in options:
-        name = fold(option)
+        name = normalized(option)
         value: Any = int(text) if text.isdecimal() else text or not name.startswith("no_")
         if name in _BOUNDS:
             pool.setdefault("autoscaling", {})[_BOUNDS[name]] = value

@@ -60,22 +60,24 @@ _OPPOSITE = {
 }
 
 
-def fold(key: str) -> str:
+def normalized(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 
 
 def spellings(names: Iterable[str]) -> dict[str, str]:
-    """Map each folded spelling of these keys to the key."""
+    """Map each normalized spelling of these keys to the key."""
     return {spelling: name for name in names for spelling in (name, *ALIASES.get(name, ()))}
 
 
-def without(mapping: Node, keys: Iterable[str], problem: str) -> Node:
+def drop_misplaced(mapping: Node, keys: Iterable[str], problem: str) -> Node:
     """Report and drop keys that belong elsewhere, which "unknown key" would not explain."""
     misplaced = spellings(keys)
     for key, child in mapping.value.items():
-        if fold(key) in misplaced:
+        if normalized(key) in misplaced:
             child.fault(problem)
-    return mapping.holding({k: v for k, v in mapping.value.items() if fold(k) not in misplaced})
+    return mapping.with_value(
+        {k: v for k, v in mapping.value.items() if normalized(k) not in misplaced}
+    )
 
 
 def known_entries(
@@ -90,10 +92,10 @@ def known_entries(
     typos: dict[str, Where] = {}
     given = {written: child.where for written, child in mapping.value.items()} | dict(mapping.unset)
     for written, where in given.items():
-        if not (key := names.get(fold(written))):
-            meant = names.get(closest(fold(written), names) or "", "")
+        if not (key := names.get(normalized(written))):
+            meant = names.get(closest(normalized(written), names) or "", "")
             value = mapping.value[written].word if written in mapping.value else ""
-            advice = _advice(fold(written), value, meant, keys, elsewhere)
+            advice = _advice(normalized(written), value, meant, keys, elsewhere)
             mapping.report.fault(where, f"unknown key. {advice}")
             typos.setdefault(meant, where)
         elif written in mapping.value:

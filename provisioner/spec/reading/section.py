@@ -41,7 +41,7 @@ class Section(pydantic.BaseModel):
     )
 
     example: ClassVar[str] = "keys with values"
-    # In a file an empty key takes its default, but in Python None turns these off.
+    # What None means for these keys in Python. In a file, an empty key takes its default.
     none_means: ClassVar[Mapping[str, object]] = {}
 
     # The section's own position is under "". A key that was refused still has its position.
@@ -65,6 +65,7 @@ class Section(pydantic.BaseModel):
 
     @classmethod
     def from_valid(cls: type[S], values: Mapping[str, Any], origins: dict[str, Where]) -> S:
+        """Build a section from values that are already validated."""
         section = cls.model_construct(**values)
         section._origins = origins
         return section
@@ -90,7 +91,7 @@ class Section(pydantic.BaseModel):
                 origins[key] = child.where
                 with suppress(Unreadable):
                     value = validated(child, _adapter(cls, key).validate_python)
-                    values[key] = child.or_empty(value)
+                    values[key] = child.mark_if_empty(value)
             elif not fields[key].is_required():
                 values[key] = fields[key].get_default()
         missing = [key for key in fields if fields[key].is_required() and key not in values]
@@ -110,7 +111,7 @@ class Section(pydantic.BaseModel):
         """Say where a key belongs that this section lacks, or return ""."""
         for name, field in cls.model_fields.items():
             for inner in _sections_in(field.annotation):
-                # Many sections have a name, a type and so on, so only a telling key is placed.
+                # Many sections have a name, a type and so on, so those keys get no advice.
                 if key not in _COMMON_KEYS and (own := spellings(inner.model_fields).get(key)):
                     return f"It belongs under {name}, as {name}.{own}."
         return ""

@@ -99,12 +99,12 @@ class Node:
         value = self.value
         return isinstance(value, str) or (isinstance(value, int | float) and abs(value) < 1e30)
 
-    def or_empty(self, read: Any) -> Any:
+    def mark_if_empty(self, read: Any) -> Any:
         """Return what was read from this node, or an `EmptyMapping` if it was written as one."""
         written_empty = read == {} and not (self.value or self.unset or self.unset_items)
         return EmptyMapping() if written_empty else read
 
-    def holding(self, value: object) -> Node:
+    def with_value(self, value: object) -> Node:
         return replace(self, value=value)
 
     def items(self, *, commas: bool = False) -> list[Node]:
@@ -116,7 +116,7 @@ class Node:
     def _split(self, commas: bool) -> list[Node]:
         if not (commas and isinstance(self.value, str)):
             return [self]
-        return [self.holding(x.strip()) for x in re.split(r"[,\n]", self.value) if x.strip()]
+        return [self.with_value(x.strip()) for x in re.split(r"[,\n]", self.value) if x.strip()]
 
     def fault(self, message: str) -> None:
         self.report.fault(self.where, message)

@@ -64,7 +64,8 @@ def cluster_body(
         base["maintenancePolicy"] = _exclusion(now, expires)
     declared = cluster_fields(settings).values()
     body = merge(base, *declared, settings.cluster, {"resourceLabels": dict(labels)})
-    # The API calls it invalid to send this older field too, so gcloud does only where one needs it.
+    # The API forbids `enablePrivateNodes` beside the newer field that `private_nodes` sets. Like
+    # gcloud, we send it only where a master range or a private endpoint needs it.
     private = body.get("privateClusterConfig", {})
     if settings.private_nodes and private.keys() & {"masterIpv4CidrBlock", "enablePrivateEndpoint"}:
         private["enablePrivateNodes"] = True
@@ -75,9 +76,8 @@ def cluster_body(
     if not settings.autopilot:
         body.pop("nodeConfig", None)
         body.pop("initialNodeCount", None)
-        body["nodePools"] = pool_bodies(
-            settings, 1 if is_zone(location) else ZONES_OF_A_REGION, version
-        )
+        zones = 1 if is_zone(location) else ZONES_OF_A_REGION
+        body["nodePools"] = pool_bodies(settings, zones, version)
     return body
 
 

@@ -1,8 +1,7 @@
 """Finds settings that are each valid, but that contradict or that GKE would refuse together."""
 
 import re
-from collections.abc import Iterator, Mapping
-from itertools import combinations
+from collections.abc import Iterator
 from typing import Any
 
 from provisioner.nested import dig
@@ -32,7 +31,6 @@ def settings_faults(settings: Settings) -> Faults:
     """Yield the faults that hold in any location."""
     yield from _given_both_ways(settings)
     yield from _autopilot(settings) if settings.autopilot else _pools(settings)
-    yield from _network(settings)
     yield from network_faults(settings)
     labels = len({*settings.labels, *(settings.passed("resourceLabels") or ())})
     if labels > MAX_LABELS:
@@ -99,28 +97,9 @@ def _newer(version: str, other: str) -> bool:
     return ours[: len(theirs)] > theirs[: len(ours)]
 
 
-def _network(settings: Settings) -> Faults:
-    if settings.network_policy and settings.dataplane_v2:
-        yield settings.where("network_policy"), "dataplane_v2 enforces it already. Remove this."
-    if settings.network_policy is False and "NetworkPolicy" in (settings.addons or ()):
-        yield settings.where("network_policy"), "is false, but addons has NetworkPolicy. Keep one."
-    if settings.create_subnetwork and settings.subnetwork:
-        problem = "cannot be used with an existing subnetwork. Keep one."
-        yield settings.where("create_subnetwork"), problem
-    ranges = {key: getattr(settings, key) for key in ("pod_range", "service_range", "master_range")}
-    for key, value in ranges.items():
-        if value and "/" not in value and settings.create_subnetwork:
-            problem = "names a secondary range, which a new subnetwork lacks. Give a size: /21."
-            yield settings.where(key), problem
-    fixed = settings.fixed_ranges
-    for one, other in combinations(fixed, 2):
-        if fixed[one].overlaps(fixed[other]):
-            yield settings.where(other), f"overlaps {one}. Give each a range of its own."
-
-
 def _given_both_ways(settings: Settings) -> Faults:
     """Yield the keys whose field is also passed through, with another value."""
-    yield from _clashes(settings, cluster_fields(settings), settings.cluster, "cluster")
+    yield from _clashes(settings, cluster_fields(settings), "cluster")
     if settings.workload_identity is False and settings.passed("workloadIdentityConfig"):
         yield _clash(settings, "workload_identity", "cluster.workloadIdentityConfig")
     legacy = legacy_pool(settings)
@@ -133,16 +112,18 @@ def _given_both_ways(settings: Settings) -> Faults:
         for path in _differences(fields, legacy):
             yield _clash(settings, key, "cluster" + re.sub(r"^\.config", ".nodeConfig", path))
     for pool in (settings, *settings.node_pools):
-        yield from _clashes(pool, pool_fields(pool), pool.node_pool, "node_pool")
+        yield from _clashes(pool, pool_fields(pool), "node_pool")
         given = pool.declared()
         for path, key in _OTHER_FIELDS.items():
             if key in given and dig(given, *path.split(".")) not in (None, given[key]):
                 yield _clash(pool, key, path)
 
 
-def _clashes(owner: NodeSettings, own: Json, passed: Mapping[str, Any], root: str) -> Faults:
+def _clashes(owner: NodeSettings, own: Json, root: str) -> Faults:
+    """Yield each key whose fields, in `own`, are passed differently under the key `root`."""
     for key, fields in own.items():
-        yield from (_clash(owner, key, path) for path in _differences(fields, passed, root))
+        for path in _differences(fields, getattr(owner, root), root):
+            yield _clash(owner, key, path)
 
 
 def _differences(ours: Any, theirs: Any, path: str = "") -> Iterator[str]:

@@ -80,7 +80,7 @@ def _autoscaling(bounds: Autoscaling) -> Json:
 
 
 def _distinct(tags: Iterable[str]) -> list[str]:
-    """Two tags can be made valid in the same way."""
+    """Drop repeats, since two different tags can become one when they are made valid."""
     return list(dict.fromkeys(tags))
 
 

@@ -1,7 +1,8 @@
-"""Finds what contradicts `create_network`, `nat` or `firewall`."""
+"""Finds network settings that contradict each other: ranges, subnetworks, NAT and firewall."""
 
 from collections.abc import Iterable
 from ipaddress import IPv4Network
+from itertools import combinations
 
 from provisioner.spec.reading.tree import Faults
 from provisioner.spec.settings.cluster import Settings
@@ -24,9 +25,34 @@ _PLANNED_FIELDS = (
 
 
 def network_faults(settings: Settings) -> Faults:
-    if settings.create_network:
-        yield from _own_network(settings)
-        return
+    if settings.network_policy and settings.dataplane_v2:
+        yield settings.where("network_policy"), "dataplane_v2 enforces it already. Remove this."
+    if settings.network_policy is False and "NetworkPolicy" in (settings.addons or ()):
+        yield settings.where("network_policy"), "is false, but addons has NetworkPolicy. Keep one."
+    yield from _ranges(settings)
+    yield from _own_network(settings) if settings.create_network else _existing_network(settings)
+
+
+def _ranges(settings: Settings) -> Faults:
+    if settings.create_subnetwork and settings.subnetwork:
+        problem = "cannot be used with an existing subnetwork. Keep one."
+        yield settings.where("create_subnetwork"), problem
+    if settings.create_subnetwork:
+        yield from _named_ranges(settings, "subnetwork")
+    fixed = settings.fixed_ranges
+    for one, other in combinations(fixed, 2):
+        if fixed[one].overlaps(fixed[other]):
+            yield settings.where(other), f"overlaps {one}. Give each a range of its own."
+
+
+def _named_ranges(settings: Settings, new: str) -> Faults:
+    for key in ("pod_range", "service_range"):
+        if (value := getattr(settings, key)) and "/" not in value:
+            problem = f"names a secondary range, which a new {new} lacks. Give a size: /21."
+            yield settings.where(key), problem
+
+
+def _existing_network(settings: Settings) -> Faults:
     if settings.nat:
         problem = "needs create_network: true. In an existing network, its owner sets up NAT."
         yield settings.where("nat"), problem
@@ -48,10 +74,8 @@ def _own_network(settings: Settings) -> Faults:
         if getattr(settings, key):
             problem = f"cannot be used with an existing {key}. Keep one."
             yield settings.where("create_network"), problem
-    for key in ("pod_range", "service_range"):
-        if "/" not in (getattr(settings, key) or "/") and not settings.create_subnetwork:
-            problem = "names a secondary range, which a new network lacks. Give a size: /21."
-            yield settings.where(key), problem
+    if not settings.create_subnetwork:
+        yield from _named_ranges(settings, "network")
     for key in ("pod_range", "service_range", "create_subnetwork"):
         if getattr(settings, key) in ("/8", "/9"):
             yield settings.where(key), "is too large for create_network. The largest size is /10."

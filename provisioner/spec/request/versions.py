@@ -77,7 +77,7 @@ def _not_on_offer(
         names = " and ".join(searched).lower()
         scope = f"the {names} channels have" if len(searched) > 1 else f"the {names} channel has"
     message = f"version {wanted} is not on offer here: {scope} {_summary(offered, wanted)}"
-    # Every channel has a latest and an oldest, so those two point to no other.
+    # Every channel has a `latest` and an `oldest`, so for those no other channel is suggested.
     others = (*_USUAL_CHANNELS, "RAPID", "EXTENDED") if version_numbers(wanted) else ()
     if other := next((c.lower() for c in others if _best_match(wanted, offers.get(c, ()))), None):
         message += f". The {other} channel has it: set `release_channel: {other}`"
@@ -93,9 +93,8 @@ def version_numbers(version: str) -> tuple[int, ...]:
 def _summary(offered: Iterable[str], wanted: str) -> str:
     """List every version of the wanted minor, and the newest of each other minor."""
     shown: dict[tuple[int, ...], str] = {}
+    wanted_minor = version_numbers(wanted)[:2]
     for version in sorted(offered, key=version_numbers, reverse=True):
         numbers = version_numbers(version)
-        shown.setdefault(
-            numbers if numbers[:2] == version_numbers(wanted)[:2] else numbers[:2], version
-        )
+        shown.setdefault(numbers if numbers[:2] == wanted_minor else numbers[:2], version)
     return ", ".join(shown.values()) or "no versions"

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BeforeValidator, Field
 
 from provisioner.nested import dig
-from provisioner.spec.reading.keys import without
+from provisioner.spec.reading.keys import drop_misplaced
 from provisioner.spec.reading.section import CommaList, Item, listed
 from provisioner.spec.reading.tree import Node
 from provisioner.spec.settings.firewall import FirewallRule
@@ -39,14 +39,9 @@ def _name_or_path(what: str, pattern: str, example: str) -> BeforeValidator:
 Network = Annotated[str, _name_or_path("network", "global", "global")]
 Subnetwork = Annotated[str, _name_or_path("subnetwork", r"regions/[-\w]+", "regions/REGION")]
 
-NOT_FOR_AUTOPILOT = frozenset(NodeSettings.model_fields) - {
-    "node_locations",
-    "scopes",
-    "service_account",
-    "tags",
-} | {"addons", "dataplane_v2", "network_policy", "node_pools"}
-
-
+_AUTOPILOT_TAKES = {"node_locations", "scopes", "service_account", "tags"}
+_STANDARD_ONLY = {"addons", "dataplane_v2", "network_policy", "node_pools"}
+NOT_FOR_AUTOPILOT = frozenset(NodeSettings.model_fields) - _AUTOPILOT_TAKES | _STANDARD_ONLY
 # The fields under `cluster:` that can hold each of these keys' ranges. Some are deprecated.
 RANGE_FIELDS = {
     "pod_range": (
@@ -69,9 +64,11 @@ RANGE_FIELDS = {
 def _without_cluster_keys(pool: Node) -> Node:
     if not isinstance(pool.value, dict):
         return pool
-    pool = without(pool, ["version"], "is the control plane's. A pool takes node_version.")
+    pool = drop_misplaced(pool, ["version"], "is the control plane's. A pool takes node_version.")
     keys = Settings.model_fields.keys() - NodePool.model_fields.keys()
-    return without(pool, keys, "is a key of the cluster, not of a pool. Set it in the profile.")
+    return drop_misplaced(
+        pool, keys, "is a key of the cluster, not of a pool. Set it in the profile."
+    )
 
 
 _FurtherPool = Annotated[NodePool, BeforeValidator(_without_cluster_keys)]

@@ -66,7 +66,9 @@ class Taint(Section):
     def expand_short_form(cls, node: Node) -> Node:
         pattern = r"(?P<key>[^=:]*)(?:=(?P<value>[^:]*))?:(?P<effect>.*)"
         if isinstance(node.value, str) and (parts := re.fullmatch(pattern, node.value)):
-            return node.holding({key: node.holding(x) for key, x in parts.groupdict("").items()})
+            return node.with_value(
+                {key: node.with_value(x) for key, x in parts.groupdict("").items()}
+            )
         return node
 
 
@@ -84,7 +86,7 @@ class Accelerator(Section):
     def expand_short_form(cls, node: Node) -> Node:
         if not isinstance(node.value, str):
             return node
-        return node.holding(pairs(node) if "=" in node.value else {"type": node})
+        return node.with_value(pairs(node) if "=" in node.value else {"type": node})
 
 
 class Autoscaling(Section):

@@ -10,14 +10,14 @@ from provisioner.spec.reading.typos import letters
 
 # The API's type for each key that passes fields through.
 ROOTS = {"cluster": "Cluster", "node_pool": "NodePool"}
-# A spec may not pass these fields.
-OURS = {
+# We set these fields, so a spec may not pass them. Each has the message that says so.
+RESERVED_FIELDS = {
     "Cluster.name": "comes from the profile's name. Set that, with exact_name: true.",
     "Cluster.location": "is chosen by failover. Set the profile's location.",
     "Cluster.zone": "is chosen by failover. Set the profile's location.",
 }
-# `node_pool` is the better way to what lies under these.
-_NOT_SUGGESTED = ("Cluster.node_config", "Cluster.node_pools", *OURS)
+# Advice never leads into these fields. For the first two, it leads to `node_pool` instead.
+_NOT_SUGGESTED = ("Cluster.node_config", "Cluster.node_pools", *RESERVED_FIELDS)
 _MOST_PATHS = 3
 
 

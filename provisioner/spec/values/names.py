@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 from pydantic import BeforeValidator, WithJsonSchema
@@ -14,7 +15,7 @@ MAX_NAME = 39
 SUFFIX_LENGTH = 6
 MAX_LABEL_VALUE = 63
 RESERVED_PREFIX = "provision-"
-# GKE allows 64, and three are ours.
+# GKE allows 64 labels, and every cluster gets three of ours.
 MAX_LABELS = 61
 
 _KUBERNETES_NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
@@ -22,7 +23,8 @@ KUBERNETES_KEY = rf"(?:[a-z0-9][-a-z0-9.]{{0,252}}/)?{_KUBERNETES_NAME}"
 KUBERNETES_VALUE = f"(?:{_KUBERNETES_NAME})?"
 
 
-def _keep(allowed: str, text: str) -> str:
+def _hyphenate(allowed: str, text: str) -> str:
+    """Drop accents, and put one hyphen in place of each run of characters not `allowed`."""
     # Normalizing the whole text at once takes quadratic time on a long run of accents.
     parts = (part for character in text for part in unicodedata.normalize("NFKD", character))
     letters = (part for part in parts if not unicodedata.combining(part))
@@ -30,7 +32,7 @@ def _keep(allowed: str, text: str) -> str:
 
 
 def _cluster_name(text: str) -> str:
-    name = _keep("-a-zA-Z0-9", text).lower().strip("-")
+    name = _hyphenate("-a-zA-Z0-9", text).lower().strip("-")
     return f"c-{name}" if name[:1].isdigit() else name
 
 
@@ -57,18 +59,26 @@ def _tag(node: Node) -> str:
 
 
 def label_value(text: str) -> str:
-    return _keep("-a-zA-Z0-9_", text).lower()
+    return _hyphenate("-a-zA-Z0-9_", text).lower()
 
 
-def _node_label_value(text: str) -> str:
-    return _keep("-a-zA-Z0-9_.", text)
+def _label(node: Node) -> str:
+    return _made_valid(node, label_value)
+
+
+def _node_label(node: Node) -> str:
+    return _made_valid(node, partial(_hyphenate, "-a-zA-Z0-9_."), ends="-_.")
+
+
+def _text_or_empty(node: Node) -> str:
+    return "" if node.value is None else node.text()
 
 
 def _made_valid(
     node: Node, mend: Callable[[str], str], ends: str = "", most: int | None = MAX_LABEL_VALUE
 ) -> str:
     """Mend the text, cut it to `most` characters, strip `ends` from it, and give notice."""
-    text = "" if node.value is None else node.text().strip()
+    text = _text_or_empty(node).strip()
     mended = mend(text)
     if (valid := mended[:most].strip(ends)) != text:
         notice = f"{quote(text)} was made valid as {quote(valid)}."
@@ -100,15 +110,9 @@ def _node_key_fault(key: str) -> str | None:
     return None if re.fullmatch(KUBERNETES_KEY, key) else problem
 
 
-def _metadata_entry(entry: tuple[str, Node]) -> tuple[str, str]:
-    key, node = entry
-    if not re.fullmatch("[-a-zA-Z0-9_]{1,128}", key):
-        node.refuse("a metadata key is up to 128 of letters, digits, _ and -.")
-    return key, "" if node.value is None else node.text()
-
-
-def _metadata(node: Node) -> dict[str, str]:
-    return dict(read_each(_metadata_entry, pairs(node).items()))
+def _metadata_key_fault(key: str) -> str | None:
+    problem = "a metadata key is up to 128 of letters, digits, _ and -."
+    return None if re.fullmatch("[-a-zA-Z0-9_]{1,128}", key) else problem
 
 
 def pairs(node: Node) -> dict[str, Node]:
@@ -128,14 +132,14 @@ def pairs(node: Node) -> dict[str, Node]:
     return entries
 
 
-def _labels(
-    key_fault: Callable[[str], str | None], mend: Callable[[str], str], ends: str = ""
+def _pairs_of(
+    key_fault: Callable[[str], str | None], read_value: Callable[[Node], str]
 ) -> BeforeValidator:
     def read(entry: tuple[str, Node]) -> tuple[str, str]:
         key, node = entry
         if problem := key_fault(key):
             node.refuse(problem)
-        return key, _made_valid(node, mend, ends)
+        return key, read_value(node)
 
     return BeforeValidator(lambda node: dict(read_each(read, pairs(node).items())))
 
@@ -150,8 +154,6 @@ _SCHEMA = WithJsonSchema(
 
 Name = Annotated[str, BeforeValidator(_name), WithJsonSchema({"type": ["string", "integer"]})]
 Tag = Annotated[str, BeforeValidator(_tag), WithJsonSchema({"type": ["string", "integer"]})]
-Labels = Annotated[Mapping[str, str], _labels(label_key_fault, label_value), _SCHEMA]
-Metadata = Annotated[Mapping[str, str], BeforeValidator(_metadata), _SCHEMA]
-NodeLabels = Annotated[
-    Mapping[str, str], _labels(_node_key_fault, _node_label_value, "-_."), _SCHEMA
-]
+Labels = Annotated[Mapping[str, str], _pairs_of(label_key_fault, _label), _SCHEMA]
+NodeLabels = Annotated[Mapping[str, str], _pairs_of(_node_key_fault, _node_label), _SCHEMA]
+Metadata = Annotated[Mapping[str, str], _pairs_of(_metadata_key_fault, _text_or_empty), _SCHEMA]

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, FiniteFloat, TypeAdapter, WithJsonSchema
 from provisioner.spec.reading.section import validated
 from provisioner.spec.reading.tree import Node, Unreadable, read_each
 from provisioner.spec.reading.typos import advise, closest, letters
-from provisioner.spec.values.api_types import OURS, api_type, map_value, paths_of
+from provisioner.spec.values.api_types import RESERVED_FIELDS, api_type, map_value, paths_of
 from provisioner.spec.values.names import label_key_fault
 from provisioner.spec.values.scalars import Flag, one_of, within
 
@@ -27,14 +27,14 @@ def _message(message: Any, node: Node) -> Any:
     for key, child in (unset | node.value).items():
         if not (field := fields.get(letters(key))):
             child.fault(f"the API's {message.name} has no such field. {_advice(message, key)}")
-        elif problem := OURS.get(f"{message.name}.{field.name}"):
+        elif problem := RESERVED_FIELDS.get(f"{message.name}.{field.name}"):
             child.fault(problem)
         elif (slot := (field.containing_oneof or field).name) in chosen:
             child.fault(f"the API takes this or {chosen[slot]}. Keep one.")
         elif child.value is not None:
             chosen[slot] = key
             with suppress(Unreadable):
-                result[field.json_name] = child.or_empty(_field(field, child))
+                result[field.json_name] = child.mark_if_empty(_field(field, child))
     return result
 
 

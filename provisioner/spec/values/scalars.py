@@ -126,7 +126,7 @@ def _new_subnetwork(node: Node) -> object:
         return validated(node, _FLAG.validate_python)
     if not re.fullmatch(rf"{_SIZE}|[0-9.]+/[0-9]+", text):
         node.refuse(f"{node} is not true, false, a size (/8 to /29) or a range (10.8.0.0/26).")
-    return text if text.startswith("/") else read_cidr(node.holding(text))
+    return text if text.startswith("/") else read_cidr(node.with_value(text))
 
 
 def _master_range(node: Node) -> str:

@@ -1,6 +1,6 @@
 """Warns of IP ranges and subnetworks that are too small, or that clusters would share."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from ipaddress import IPv4Network
 
@@ -64,13 +64,11 @@ def default_pod_range(spec: Spec, requests: Sequence[Request]) -> Faults:
 
 
 def shared_subnetwork(_: Spec, requests: Sequence[Request]) -> Faults:
-    users: dict[tuple[str, str, str], list[Request]] = {}
+    users: dict[tuple[str, str, str], list[Request]] = defaultdict(list)
     for request in requests:
         # An automatic network has a subnetwork called default in every region.
         if (subnetwork := request.cluster.get("subnetwork", "default")) != "default":
-            users.setdefault((request.profile.name, request.network, subnetwork), []).append(
-                request
-            )
+            users[request.profile.name, request.network, subnetwork].append(request)
     for sharing in users.values():
         locations = {location for request in sharing for location in request.locations}
         regions = sorted({region_of(location) for location in locations})
