@@ -78,12 +78,12 @@ def _empty_run(spec: Spec, projects: Mapping[str, str], endpoint: str, run_id: s
 
 def _try_everywhere(run: RunRecord, spec: Spec) -> RunRecord:
     """Plan every first choice before any fallback, since the first to need a part creates it."""
-    stops = [(stop, p) for p in spec.up for stop in range(len(run.profile(p.name).route))]
+    tries = [(index, p) for p in spec.up for index in range(len(run.profile(p.name).route))]
     tokens = (str(number).rjust(len(_TOKEN), "x") for number in itertools.count())
-    for number, (stop, profile) in enumerate(sorted(stops, key=lambda pair: pair[0]), 1):
+    for number, (index, profile) in enumerate(sorted(tries, key=lambda pair: pair[0]), 1):
         own = run.profile(profile.name)
-        location = own.route[stop].location
-        attempt = AttemptRecord(number, own.name, profile.contexts, stop, location, "first", 0)
+        location = own.route[index].location
+        attempt = AttemptRecord(number, own.name, profile.contexts, index, location, "first", 0)
         clusters = (
             ClusterRecord(
                 profile=own.name,

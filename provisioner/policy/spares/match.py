@@ -69,7 +69,9 @@ def difference(
     for theirs, ours in zip(stock.profiles, spec.up, strict=True):
         if theirs.project != projects[ours.name]:
             return f"differs from {ours.name} in project"
-        if keys := ["count"] * (theirs.count != ours.count) + _keys(theirs, ours, stock.id):
+        keys = ["count"] if theirs.count != ours.count else []
+        keys += _differing_keys(theirs, ours, stock.id)
+        if keys:
             return f"differs from {ours.name} in {', '.join(keys)}"
     if stock.ttl is not None and (spec.ttl or math.inf) >= stock.ttl + stock.max_age:
         longest = format_duration(stock.ttl + stock.max_age)
@@ -120,7 +122,7 @@ def _as_stocked(place: Place, stocked: StockPlace) -> Place:
     return replace(place, location=stocked.location, settings=settings)
 
 
-def _keys(theirs: StockProfile, ours: Profile, stock: str) -> list[str]:
+def _differing_keys(theirs: StockProfile, ours: Profile, stock: str) -> list[str]:
     """Return the keys that differ in the shared location where the fewest do."""
     own = [(place.location, digests(place.settings, stock)) for place in ours.places]
     differing = [

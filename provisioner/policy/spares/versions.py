@@ -30,10 +30,8 @@ def wrong_version_in(spec: Spec, stock: StockRecord, spare: RunRecord, shown: Sh
     for profile, places in zip(spare.profiles, known_places(stock, spec), strict=True):
         for record in spare.clusters:
             if record.wanted and record.profile == profile.name:
-                place = places.get(
-                    profile.route[spare.attempts[record.attempt - 1].route_index].spec_index
-                )
-                found = shown.get(record.key)
+                entry = profile.route[spare.attempts[record.attempt - 1].route_index]
+                place, found = places.get(entry.spec_index), shown.get(record.key)
                 if place and found and (wrong := wrong_version(place.settings, found.details)):
                     return wrong
     return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -27,7 +27,7 @@ _CHECKS = Lane("check", 16)
 
 
 class ReadinessChecks:
-    """A part of Up's loop. It starts a `_Check` for each cluster, and records how that ends."""
+    """A part of Up's loop. It starts each cluster's `_Steps` in turn, and records how they end."""
 
     def __init__(
         self,
@@ -48,12 +48,9 @@ class ReadinessChecks:
         self._read_at_pass: dict[Key, GkeCluster | None] = {}
         # Waiting for an operation of GKE's must not use up the run's own time.
         self._wait_for_gke_until = loop.now() + spec.timeout - GIVE_UP_POLLS * loop.poll
-        self._waiting_for: dict[Key, str] = {}
+        # What each cluster's check last said that it was waiting for.
+        self.waiting_for: dict[Key, str] = {}
         self._warned: set[tuple[Key, str]] = set()
-
-    @property
-    def waiting_for(self) -> Mapping[Key, str]:
-        return self._waiting_for
 
     def finished(self, record: ClusterRecord) -> bool:
         """Whether nothing is left to check or set up."""
@@ -94,7 +91,7 @@ class ReadinessChecks:
     def _start(self, one: Tracked, record: ClusterRecord, cluster: GkeCluster) -> None:
         loop, key = self._loop, record.key
         task = self._tasks[key] = ClusterTask(loop.world.runtime)
-        check = _Check(
+        steps = _Steps(
             loop.world,
             one.ledger.run,
             record,
@@ -106,15 +103,17 @@ class ReadinessChecks:
             task,
             lambda kind, line: loop.workers.post(partial(self._say, kind, key, line)),
         )
-        step = check.set_up if self._has_passed(record) else check.wait_until_ready
-        # The identity shares the ledger write of the check's result, so it costs no time.
-        noted = list if self._has_passed(record) else note_meanwhile(loop.world, cluster)
-        ended = partial(self._ended, record, noted)
+        step: Callable[[], Observation] = steps.set_up
+        identity: Callable[[], list[Observation]] = list
+        if not self._has_passed(record):
+            # The identity shares the ledger write of the check's result, so it costs no time.
+            step, identity = steps.wait_until_ready, note_meanwhile(loop.world, cluster)
+        ended = partial(self._ended, record, identity)
         loop.workers.start(_CHECKS, key, partial(_result_of, step), ended)
 
     def _say(self, kind: EventKind, key: Key, line: str) -> None:
         if kind == "progress":
-            self._waiting_for[key] = line
+            self.waiting_for[key] = line
         elif kind == "warning":
             # The wait is repeated after each `setup` command, and finds the same again.
             if (key, line) in self._warned:
@@ -125,7 +124,7 @@ class ReadinessChecks:
     def _ended(
         self,
         record: ClusterRecord,
-        noted: Callable[[], list[Observation]],
+        identity: Callable[[], list[Observation]],
         result: Observation | ProvisionError | None,
     ) -> None:
         if isinstance(result, ProvisionError):
@@ -133,18 +132,18 @@ class ReadinessChecks:
             first, _, rest = str(result).partition("\n")
             local_fault = isinstance(result, NotReadyError) and result.error_class == "bringup"
             failure = Failure(result.error_class, f"{record.name}: {first}", final=not local_fault)
-            self._loop.observe(record.key, [Failed(failure), *noted()])
+            self._loop.observe(record.key, [Failed(failure), *identity()])
             if rest:
                 self._loop.say("warning", record.key, str(result))
         elif result is not None:
             self._passed.add(record.key)
             self._read_at_pass[record.key] = cluster_of(self._loop.tracked[record.key])
-            self._loop.observe(record.key, [result, *noted()])
+            self._loop.observe(record.key, [result, *identity()])
 
 
 @dataclass(frozen=True)
-class _Check:
-    """The work on one cluster, which runs on a worker thread and changes nothing of the loop's."""
+class _Steps:
+    """One cluster's two steps. Each runs on a worker thread, and changes nothing of the loop's."""
 
     world: World
     run: RunRecord

@@ -10,6 +10,7 @@ from provisioner.gke.compute import path_of
 from provisioner.resources.leftovers.items import Item, still_used, users_of
 from provisioner.resources.leftovers.proofs import Verdict, gateway_prefix, judge, key_in, learn
 from provisioner.state.identity import ClusterIdentity
+from provisioner.state.ledger import Ledger
 from provisioner.state.records import ClusterRecord, LeftoverChoice
 
 _MAY_HOLD_DATA = (
@@ -21,11 +22,18 @@ _MAY_HOLD_DATA = (
 class Subject:
     """A cluster whose leftovers are looked for once it has gone."""
 
-    run_id: str
+    ledger: Ledger
     record: ClusterRecord
     choice: LeftoverChoice
-    # Its project is leased from Boskos, which removes whatever stays.
-    leased: bool
+
+    @property
+    def run_id(self) -> str:
+        return self.ledger.run.id
+
+    @property
+    def leased(self) -> bool:
+        """Whether its project is leased from Boskos, which removes whatever stays."""
+        return self.ledger.run.is_leased(self.record, "held")
 
     @property
     def identity(self) -> ClusterIdentity:

@@ -11,9 +11,9 @@ from provisioner.errors import Failure
 from provisioner.gke.client import CallError
 from provisioner.gke.compute import Compute
 from provisioner.policy.outcomes import INTERRUPTED
+from provisioner.resources.leftovers import Terms
 from provisioner.resources.leftovers.items import COLLECTIONS, KNOWN, Item
 from provisioner.resources.leftovers.proofs import DISK_LABELS, Evidence, id_in_tag
-from provisioner.resources.leftovers.removal import Terms
 from provisioner.state.records import ClusterRecord
 
 _TOO_SLOW = Failure("timeout", "Compute did not answer in time.")

@@ -13,6 +13,7 @@ from provisioner.gke.classification import with_advice
 from provisioner.gke.client import CallError
 from provisioner.gke.compute import path_of
 from provisioner.gke.resources import Address
+from provisioner.resources.leftovers import Terms
 from provisioner.resources.leftovers.findings import (
     Finding,
     Subject,
@@ -24,7 +25,7 @@ from provisioner.resources.leftovers.findings import (
 from provisioner.resources.leftovers.items import COLLECTIONS, Item
 from provisioner.resources.leftovers.look import Look, lacks_role, look, worth_holding
 from provisioner.resources.leftovers.proofs import Verdict
-from provisioner.resources.leftovers.removal import Terms, delete_in_order
+from provisioner.resources.leftovers.removal import delete_in_order
 from provisioner.results import Leftover, LeftoverState
 
 # A report is not worth more of a command's time than this.

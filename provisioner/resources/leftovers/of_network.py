@@ -11,6 +11,7 @@ from provisioner.gke.classification import with_advice
 from provisioner.gke.client import CallError
 from provisioner.policy.deletes import after_fresh_read
 from provisioner.policy.ownership import owner_of
+from provisioner.resources.leftovers import Terms
 from provisioner.resources.leftovers.items import OCCUPANTS, Item, users_of
 from provisioner.resources.leftovers.look import Look, look
 from provisioner.resources.leftovers.plumbing import (
@@ -21,7 +22,7 @@ from provisioner.resources.leftovers.plumbing import (
     is_unchanged,
     shows_use,
 )
-from provisioner.resources.leftovers.removal import Result, Terms, delete_in_order
+from provisioner.resources.leftovers.removal import Result, delete_in_order
 from provisioner.resources.network.kind import NetworkKind
 from provisioner.resources.network.search import is_in
 from provisioner.results import Leftover, LeftoverState
@@ -61,9 +62,8 @@ class NetworkClearing:
         going, gap = plumbing.going, _first_gap(seen)
         staying = [self._leftover(item, "reported", why) for item, why in plumbing.staying]
         if going and (why := gap or next(self._signs_of_use(network, seen), None)):
-            return ClearedNetwork(
-                (*(self._leftover(item, "reported", why) for item in going), *staying)
-            )
+            kept = (self._leftover(item, "reported", why) for item in going)
+            return ClearedNetwork((*kept, *staying))
         results = {} if terms.dry_run else self._delete(going)
         outcomes = (self._outcome(item, results.get(item.path, "pending")) for item in going)
         return ClearedNetwork((*outcomes, *staying), gap)

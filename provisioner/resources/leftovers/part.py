@@ -14,11 +14,11 @@ from provisioner.policy.deletes import CLEANUP_TIMEOUT, WaitUntil
 from provisioner.policy.leftovers import is_given_up
 from provisioner.policy.networks import is_empty, own_network
 from provisioner.policy.observations import Swept
+from provisioner.resources.leftovers import Terms
 from provisioner.resources.leftovers.findings import Subject
 from provisioner.resources.leftovers.notes import Notes
 from provisioner.resources.leftovers.of_clusters import ClearedClusters, ClusterClearing
 from provisioner.resources.leftovers.of_network import ClearedNetwork, NetworkClearing
-from provisioner.resources.leftovers.removal import Terms
 from provisioner.resources.leftovers.report import Report
 from provisioner.results import Cleanup
 from provisioner.state.records import ClusterRecord, Key, NetworkRecord
@@ -146,7 +146,7 @@ class Leftovers:
         run, record = one.ledger.run, one.record
         if not isinstance(record, ClusterRecord) or not record.id or record.swept:
             return None
-        subject = Subject(run.id, record, run.leftovers_of(record), run.is_leased(record, "held"))
+        subject = Subject(one.ledger, record, run.leftovers_of(record))
         sees_it_go = self._until == "gone" or own_network(run, record) is not None
         reports = subject.choice == "report" and sees_it_go and one.should_delete
         looks = subject.may_delete or (reports and not self._dry_run)

@@ -6,18 +6,18 @@ Nothing here is stored. After a kill, the next look finds whatever is still ther
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
 from provisioner.engine.workers import Lane, Workers
-from provisioner.engine.world import World
 from provisioner.errors import MAX_TRIES
 from provisioner.gke.classification import classify
-from provisioner.gke.client import CallError, Gke
+from provisioner.gke.client import CallError
 from provisioner.gke.compute import Compute
 from provisioner.gke.transport import Json
 from provisioner.policy.deletes import LONGEST_SHORT_PAUSE
+from provisioner.resources.leftovers import Terms
 from provisioner.resources.leftovers.items import Item
 
 # `changed` means that the fresh read did not prove it, and `pending` that it may still be there.
@@ -26,24 +26,6 @@ Result = Literal["gone", "changed", "pending"] | CallError
 _DELETES = Lane("delete leftover", 16)
 # Most of Compute's deletes take a few seconds, and a load balancer needs five in a row.
 _READS_PER_POLL = 2
-
-
-@dataclass(frozen=True)
-class Terms:
-    """How the command wants a clearing done. Any thread may use it."""
-
-    world: World
-    poll: float
-    deadline: float
-    # Without this, only the deletes that Compute takes now are sent.
-    wait: bool
-    dry_run: bool
-
-    def gke(self) -> Gke:
-        return self.world.gke(self.poll)
-
-    def in_time(self) -> bool:
-        return self.world.runtime.now() < self.deadline and not self.world.cancellation.requested
 
 
 def delete_in_order(

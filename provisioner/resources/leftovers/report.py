@@ -30,16 +30,14 @@ class Report:
         for subject, leftovers in cleared.leftovers.items():
             pending = [one for one in leftovers if one.state == "delete_pending"]
             self._tell_errors(pending, only_warn=subject.leased)
-            if subject.choice == "ignore":
-                leftovers = [one for one in leftovers if one.state != "reported"]
             reported = [one for one in leftovers if one.state == "reported"]
             self._tell_errors(reported, only_warn=True)
-            if own_network(self._loop.tracked[subject.record.key].ledger.run, subject.record):
+            later = []
+            if own_network(subject.ledger.run, subject.record):
                 # A disk never goes with the network, and a kill must not leave it unnamed.
                 later = [one for one in reported if one.kind != "disks"]
                 self._undecided.append((subject, later))
-                leftovers = [one for one in leftovers if one not in later]
-            self._tell(subject, leftovers)
+            self._tell(subject, [one for one in leftovers if one not in later])
 
     def add_network(self, network: Tracked, cleared: ClearedNetwork) -> None:
         loop, run = self._loop, network.ledger.run

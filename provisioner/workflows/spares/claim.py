@@ -91,8 +91,8 @@ class Claimant:
         if not wait_for(world, probe, after_signal=0):
             return started
         self._restock.repair(started.ledger, found, shown)
-        known, budget = (job, shown, probe.result()), self._store_budget
-        claim = _Claim(world, self._restock, *known, options, control, budget)
+        silent, budget = probe.result(), self._store_budget
+        claim = _Claim(world, self._restock, job, shown, silent, options, control, budget)
         return claim.run(started, found, self._on_claim)
 
     def up_ended(self, run: RunRecord) -> None:

@@ -76,21 +76,20 @@ def fill(
         return stock
 
     update_stock(world.store, stock_id, replace_settings)
-    if (old := replaced[0]) and old.count and _whose(old) != _whose(stock):
+    if (old := replaced[0]) and old.count and _filled_for(old) != _filled_for(stock):
         shared = "Specs that ask for the same clusters share a stock, and the last `fill` counts."
-        world.say("warning", f"The stock was {_whose(old)}. {shared}")
+        world.say("warning", f"The stock was {_filled_for(old)}. {shared}")
 
     found = review(world, now + spec.timeout, stock_id.__eq__)
     deleting = runtime.in_background(
-        partial(_delete, world, [*found.spares, *found.jobs], "accepted", now + CLEANUP_TIMEOUT)
+        partial(_delete, world, found.spares + found.jobs, "accepted", now + CLEANUP_TIMEOUT)
     )
     warn = partial(world.say, "warning")
     orderer = Orderer(world, stock, spec, options, world.cancellation, warn)
     slots = {SlotId(stock_id, number) for number in range(count)} - found.stocks.unread_slots
     stocked = {at: spare for at, _, spare in found.stocks.in_stock()}
-    orders = [
-        runtime.in_background(partial(orderer.mend, at, stocked.get(at))) for at in sorted(slots)
-    ]
+    jobs = (partial(orderer.fill_slot, at, stocked.get(at)) for at in sorted(slots))
+    orders = [runtime.in_background(job) for job in jobs]
     errors = [ProvisionError(problem) for problem in found.stocks.problems]
     errors += _failures_of(world, orders)
     if any(map(_met_a_quota, errors)):
@@ -129,7 +128,7 @@ def drain(world: World, stock_id: str | None, until: WaitUntil, timeout: float) 
     except ProvisionError as error:
         return Cleanup(problems=(*problems, f"No spare was deleted. {error}"))
     found = review(world, store_deadline + step, emptied.__contains__)
-    cleanup = _delete(world, [*found.spares, *found.jobs], until, deadline + step)
+    cleanup = _delete(world, found.spares + found.jobs, until, deadline + step)
     return replace(cleanup, problems=tuple(dict.fromkeys((*problems, *found.stocks.problems))))
 
 
@@ -173,7 +172,7 @@ def _delete(world: World, ledgers: Sequence[Ledger], until: WaitUntil, deadline:
     return report(loop, until)
 
 
-def _whose(stock: StockRecord) -> str:
+def _filled_for(stock: StockRecord) -> str:
     ttl = "never" if stock.ttl is None else format_duration(stock.ttl)
     return f"filled for {', '.join(one.name for one in stock.profiles)}, with ttl {ttl}"
 

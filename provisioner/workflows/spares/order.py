@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from provisioner.engine.world import World
@@ -16,7 +16,7 @@ from provisioner.results import Event, up_error
 from provisioner.runtime import Cancellation
 from provisioner.spec import Spec
 from provisioner.state.ledger import Edit, Ledger
-from provisioner.state.records import RunRecord
+from provisioner.state.records import ProfileRecord, RunRecord
 from provisioner.state.spare_ledger import SpareStore
 from provisioner.state.spares import (
     SlotId,
@@ -47,10 +47,10 @@ class Orderer:
     spec: Spec
     options: UpOptions
     # Once this is requested, every spare is left as it is for the next process.
-    leave: Cancellation
-    # Hears of a spare that has failed. A job, unlike `fill`, does not fail with it.
-    report: Callable[[str], None]
-    # Stop once GKE has accepted the creates, rather than when the spare is ready.
+    stop: Cancellation
+    # Gets the warning that a spare has failed and is being replaced.
+    warn: Callable[[str], None]
+    # A job stops once GKE has accepted the creates, and `fill` only when the spare is ready.
     only_order: bool = False
 
     def new_spare(self) -> SpareRecord:
@@ -58,27 +58,27 @@ class Orderer:
         spare_id = labels.spare_id(runtime.random.getrandbits(64))
         return slots.new_spare(self.stock, spare_id, self.spec.timing, runtime.now())
 
-    def mend(self, at: SlotId, spare: SpareRecord | None) -> None:
-        """Carry the slot's spare on, and order a new one if there is none or it has failed."""
+    def fill_slot(self, at: SlotId, spare: SpareRecord | None) -> None:
+        """Bring the slot's spare up, and order a new one if there is none or it has failed."""
         if spare:
             try:
-                return self.carry_on(at, spare)
+                self.bring_up(at, spare)
+                return
             except ProvisionError as error:
-                if (now := read_slot(self.world.store, at).find(spare.id)) and now.in_stock:
+                if (latest := read_slot(self.world.store, at).find(spare.id)) and latest.in_stock:
                     raise
-                self.report(f"{spare.id} has failed, and is deleted and replaced: {error}")
-        if not self.leave.requested and (new := self._reserve(at)):
-            self.carry_on(at, new)
-        return None
+                self.warn(f"{spare.id} has failed, and is deleted and replaced: {error}")
+        if not self.stop.requested and (new := self._reserve(at)):
+            self.bring_up(at, new)
 
-    def carry_on(self, at: SlotId, spare: SpareRecord) -> None:
+    def bring_up(self, at: SlotId, spare: SpareRecord) -> None:
         """Bring the spare up, and raise if it fails, whether in this process or in another."""
         if not (hold := self._wait_for_hold(spare.id)):
             return
         try:
             slot = read_slot(self.world.store, at)
             if (latest := slot.find(spare.id)) and latest.in_stock:
-                if not self.leave.requested:
+                if not self.stop.requested:
                     _Order(self, at, latest, hold).run()
                 return
         finally:
@@ -87,7 +87,7 @@ class Orderer:
         if self.only_order or (latest and latest.claim):
             return
         if slot.stocked:
-            self.carry_on(at, slot.stocked)
+            self.bring_up(at, slot.stocked)
         elif not slots.is_surplus(read_stock(self.world.store, at.stock), at):
             if latest and latest.run.failure:
                 raise up_error(latest.run)
@@ -97,7 +97,7 @@ class Orderer:
         """A job leaves a spare to the process that holds it. `fill` has to see how it ends."""
         world, said = self.world, False
         until = world.runtime.now() + self.spec.timeout
-        while not self.leave.requested:
+        while not self.stop.requested:
             with contextlib.suppress(HeldError):
                 return hold_run(world, spare_id, self.spec)
             if self.only_order:
@@ -128,27 +128,22 @@ class _Order:
         self._orderer, self._at, self._spare, self._hold = orderer, at, spare, hold
         names = [profile.name for profile in spare.run.profiles]
         self._spec = spec_for_spare(orderer.stock, orderer.spec, names)
-        self._known = known_places(orderer.stock, orderer.spec)
         self._world = replace(orderer.world, emit=self._emit, owner=None)
         self._control = UpControl()
         self._had_unsent = has_unsent(spare.run)
 
     def run(self) -> None:
-        orderer, world, run = self._orderer, self._world, self._spare.run
-        routes = zip(run.profiles, self._known, strict=True)
-        if any(
-            entry.spec_index not in known for profile, known in routes for entry in profile.route
-        ):
-            return
+        orderer, world, spare, run = self._orderer, self._world, self._spare, self._spare.run
+        if self._known_routes(run.profiles) != run.profiles:
+            return  # Only a process whose spec has those locations' settings can order it.
         checks = orderer.options.readiness and all(one.readiness for one in self._spec.up)
+        now = world.runtime.now
         ledger = SpareStore(
-            *(world.store, self._at, self._spare, world.runtime.now),
-            checks_readiness=checks,
-            on_update=self._updated,
+            world.store, self._at, spare, now, checks_readiness=checks, on_update=self._updated
         ).ledger()
-        started = Started(ledger, self._hold, False, world.runtime.now(), claimable=True)
+        started = Started(ledger, self._hold, False, now(), claimable=True)
         was_ready, was_ordered = run.state == "ready", bool(run.attempts)
-        with orderer.leave.waking(self._control.stop):
+        with orderer.stop.waking(self._control.stop):
             if not was_ordered:
                 ledger.remember(self._plan_routes())
             if not was_ready:
@@ -176,6 +171,14 @@ class _Order:
             check.save_diagnostics(world, options.artifacts)
         return result if isinstance(result, Failure) else None
 
+    def _known_routes(self, profiles: Sequence[ProfileRecord]) -> tuple[ProfileRecord, ...]:
+        """Cut the routes down to the stock's locations whose settings this process's spec has."""
+        places = known_places(self._orderer.stock, self._orderer.spec)
+        return tuple(
+            replace(profile, route=tuple(one for one in profile.route if one.spec_index in known))
+            for profile, known in zip(profiles, places, strict=True)
+        )
+
     def _plan_routes(self) -> Edit:
         projects = {profile.name: profile.project for profile in self._spare.run.profiles}
         try:
@@ -183,10 +186,7 @@ class _Order:
         except ProvisionError as error:
             self._fail(Failure(error.error_class, str(error)), discard=True)
             raise
-        profiles = tuple(
-            replace(profile, route=tuple(one for one in profile.route if one.spec_index in known))
-            for profile, known in zip(planned, self._known, strict=True)
-        )
+        profiles = self._known_routes(planned)
 
         def plan(run: RunRecord) -> RunRecord:
             unplanned = run.state == "creating" and not run.attempts
@@ -204,6 +204,7 @@ class _Order:
         raise ProvisionError(failure.message, failure.error_class)
 
     def _updated(self, spare: SpareRecord | None) -> None:
+        """Stop Up once the spare has left the stock or, for a job, once its creates are sent."""
         if spare is None:
             self._world.say("notice", f"{self._spare.id} has left the stock.", self._spare.id)
             self._control.stop()

@@ -27,13 +27,14 @@ from provisioner.workflows.stocks import Stocked
 
 # A job's process stays for this work until so many seconds after its Up has ended.
 _LONGEST_STAY = 4.5
+# How often a repair looks whether the job's own creates have been accepted, in seconds.
 _LEDGER_CHECK = 0.25
 _MOST_REPAIRS = 3
 
 
 @dataclass(frozen=True)
 class Taken:
-    """A claim that the store has taken."""
+    """A spare whose claim by this job is written in its slot."""
 
     at: SlotId
     # Its spare is as the slot had it at the moment of the claim.
@@ -42,11 +43,11 @@ class Taken:
 
 
 class Restock:
-    """Owns those threads. What they leave undone, the next `fill`, job, `down` or janitor does."""
+    """Owns a job's threads for that. The next `fill`, job, `down` or janitor does what is left."""
 
     def __init__(self, world: World, spec: Spec) -> None:
         self._world, self.spec = world, spec
-        self._leave = Cancellation(world.runtime)
+        self._stop = Cancellation(world.runtime)
         self._awaited: list[Future[None]] = []
         self._stay_until: float | None = None
         self._has_spare = False
@@ -58,11 +59,11 @@ class Restock:
     def order_replacement(self, taken: Taken) -> None:
         self._has_spare = True
         if taken.replacement:
-            order = partial(self._orderer(taken.offer.stock).carry_on, taken.at, taken.replacement)
+            order = partial(self._orderer(taken.offer.stock).bring_up, taken.at, taken.replacement)
             self._awaited.append(self._start("The spare's replacement was not ordered", order))
 
     def repair(self, job: Ledger, found: Sequence[Stocked], shown: Shown) -> None:
-        """Carry on or replace a few of the spares that are stuck, broken or upgraded."""
+        """Bring up or replace a few of the spares that are stuck, broken or upgraded."""
         runtime, now = self._world.runtime, self._world.runtime.now()
         needy = [
             one
@@ -74,7 +75,9 @@ class Restock:
             )
         ]
         for one in runtime.random.sample(needy, min(len(needy), _MOST_REPAIRS)):
-            future = self._start(f"{one.spare.id} was not repaired", partial(self._mend, job, one))
+            future = self._start(
+                f"{one.spare.id} was not repaired", partial(self._repair, job, one)
+            )
             run = one.spare.run
             # A create that is merely slow may need nothing, so the job does not stay for it.
             if {condition(run, c, shown) for c in run.clusters if c.wanted} != {"creating"}:
@@ -107,22 +110,22 @@ class Restock:
         """Stay a few seconds for what is nearly done, and stop the rest."""
         for future in tuple(self._awaited):
             wait_for(self._world, future, self._stay_until or 0, after_signal=0)
-        self._leave.request()
+        self._stop.request()
 
-    def _mend(self, job: Ledger, stocked: Stocked) -> None:
+    def _repair(self, job: Ledger, stocked: Stocked) -> None:
         # A new spare could take the quota that the job needs, so the job's creates go first.
         while not (self._has_spare or _creates_accepted(job.run)):
-            if self._stay_until is not None or self._leave.requested:
+            if self._stay_until is not None or self._stop.requested:
                 return
             self._world.runtime.sleep(_LEDGER_CHECK)
-        self._orderer(stocked.stock).mend(stocked.at, stocked.spare)
+        self._orderer(stocked.stock).fill_slot(stocked.at, stocked.spare)
 
     def _orderer(self, stock: StockRecord) -> Orderer:
         # The job's log is about the job's clusters, and a signal to the job rolls back no spare.
         world = self._world
         quiet = replace(world, emit=lambda event: None, cancellation=Cancellation(world.runtime))
-        options, report = UpOptions(readiness=False), partial(world.say, "warning")
-        return Orderer(quiet, stock, self.spec, options, self._leave, report, only_order=True)
+        options, warn = UpOptions(readiness=False), partial(world.say, "warning")
+        return Orderer(quiet, stock, self.spec, options, self._stop, warn, only_order=True)
 
     def _start(self, consequence: str, work: Callable[[], object]) -> Future[None]:
         def run() -> None:
