@@ -35,6 +35,7 @@ class Create:
     profile: str
     context: str
     location: str
+    planned_at: float
     at: float
     refusal: str = ""
 
@@ -125,7 +126,8 @@ class Oracle:
             self.counts["resends"] += 1
             self.creates[record["token"]].at = self.clock.now
             return
-        new = Create(run, record["profile"], record["context"], location, self.clock.now)
+        began = ledger["attempts"][record["attempt"] - 1]["started_at"]
+        new = Create(run, record["profile"], record["context"], location, began, self.clock.now)
         self._check_move(next(p for p in process.spec.up if p.name == new.profile), new)
         self.creates[record["token"]] = new
 
@@ -158,15 +160,23 @@ class Oracle:
                 self.require(found & excuses, "classified", what)
 
     def _name_was_taken(self, new, earlier):
-        """Whether another run of ours had a name of the group, so that its try must be repeated."""
-        here = {token: one for token, one in earlier.items() if one.location == new.location}
-        others = [c for c in self.ours(self.cloud.history) if token_of(c) not in earlier]
-        taken = any(
-            (c.name, c.location) == (one.context, one.location) and (c.gone_at or math.inf) > one.at
-            for one in here.values()
-            for c in others
-        )
-        return taken and sum(one.context == new.context for one in here.values()) == 1
+        """Whether a name of the group was taken, perhaps by a cluster of another run of ours."""
+        here = [one for one in earlier.values() if one.location == new.location]
+        if sum(one.context == new.context for one in here) > 1:
+            return False
+        began = min(one.planned_at for one in here)
+        for one in here:
+            named = [
+                c
+                for c in self.cloud.history
+                if (c.name, c.location) == (one.context, one.location)
+                and token_of(c) not in earlier
+            ]
+            taken = any((c.gone_at or math.inf) > began for c in named)
+            ends = (self.called_gone.get(token_of(c), math.inf) for c in self.ours(named))
+            if taken and any(end > began for end in ends):
+                return True
+        return False
 
     def troubles(self, cluster):
         codes = " ".join(error.code for error in cluster.instance_errors.values())
