@@ -24,6 +24,7 @@ from provisioner.emulator.scenario.model import (
     Maintenance,
     MaintenanceKind,
 )
+from provisioner.emulator.scenario.rules import R, Rules
 from provisioner.emulator.services import Services
 from provisioner.emulator.timeline import Timeline
 from provisioner.emulator.wire import ApiError, Json, Reply, Response, date_header
@@ -167,15 +168,15 @@ class Cloud:
 
     def leave_behind(self, location: str = "*", **options: Any) -> None:
         """Add an entry to the scenario's `leftovers`, for clusters that become ready from now."""
-        rule = validated(Leftovers, {"location": location, **options})
-        with self._locked():
-            self._services.controllers.rules.add(rule)
+        self._add_rule(
+            self._services.controllers.rules, Leftovers, {"location": location, **options}
+        )
 
     def fail_operation(self, call: str, **options: Any) -> None:
         """Add an entry to the scenario's `compute.failures`."""
-        rule = validated(OperationFailure, {"call": call, **options})
-        with self._locked():
-            self._services.operations.failures.add(rule)
+        self._add_rule(
+            self._services.operations.failures, OperationFailure, {"call": call, **options}
+        )
 
     def deny(self, *permissions: str) -> None:
         """Add to the scenario's `missing_permissions`."""
@@ -184,9 +185,9 @@ class Cloud:
 
     def fail(self, location: str, kind: FailureKind, **options: Any) -> None:
         """Add an entry to the scenario's `failures`."""
-        rule = validated(CreateFailure, {"location": location, "kind": kind, **options})
-        with self._locked():
-            self._clusters.failures.add(rule)
+        self._add_rule(
+            self._clusters.failures, CreateFailure, {"location": location, "kind": kind, **options}
+        )
 
     def stockout(self, location: str, *, slow: bool = False, **options: Any) -> None:
         """Make creates that need machines in this location fail."""
@@ -194,15 +195,13 @@ class Cloud:
 
     def fail_delete(self, location: str = "*", **options: Any) -> None:
         """Add an entry to the scenario's `delete_failures`."""
-        rule = validated(DeleteFailure, {"location": location, **options})
-        with self._locked():
-            self._clusters.delete_failures.add(rule)
+        self._add_rule(
+            self._clusters.delete_failures, DeleteFailure, {"location": location, **options}
+        )
 
     def fault(self, call: str, **options: Any) -> None:
         """Add an entry to the scenario's `faults`."""
-        rule = validated(Fault, {"call": call, **options})
-        with self._locked():
-            self._dispatcher.faults.add(rule)
+        self._add_rule(self._dispatcher.faults, Fault, {"call": call, **options})
 
     def recover(self) -> None:
         """Drop every failure, fault, maintenance rule and denial. What is under way goes on."""
@@ -227,6 +226,11 @@ class Cloud:
                 yield
             except ApiError as error:
                 raise UsageError(str(error)) from None
+
+    def _add_rule(self, rules: Rules[R], model: type[R], keys: Json) -> None:
+        rule = validated(model, keys)
+        with self._locked():
+            rules.add(rule)
 
     def _cluster(self, project: str, location: str, name: str) -> Cluster:
         if cluster := self._clusters.by_location[project, location].get(name):

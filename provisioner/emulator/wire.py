@@ -13,6 +13,7 @@ from functools import lru_cache
 from typing import Any
 
 Json = dict[str, Any]
+LINK = "https://www.googleapis.com/compute/v1/"  # Compute's links are this, then a path.
 
 _STATUS_NAMES = {
     400: "INVALID_ARGUMENT",

@@ -6,12 +6,12 @@ import random
 from collections import defaultdict
 from collections.abc import Iterable
 
-from provisioner.emulator.compute.listing import LINK, by_link
+from provisioner.emulator.compute.listing import by_link
 from provisioner.emulator.compute.quotas import Quotas
 from provisioner.emulator.compute.resource import ComputeResource, linked_paths
 from provisioner.emulator.compute_kinds import KINDS
 from provisioner.emulator.timeline import Timeline
-from provisioner.emulator.wire import ApiError, Json, not_found, timestamp
+from provisioner.emulator.wire import LINK, ApiError, Json, not_found, timestamp
 
 
 class Inventory:

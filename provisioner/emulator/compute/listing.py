@@ -8,9 +8,8 @@ from itertools import islice
 from operator import itemgetter
 
 from provisioner.emulator.compute.filters import Filter
-from provisioner.emulator.wire import ApiError, Json, Request
+from provisioner.emulator.wire import LINK, ApiError, Json, Request
 
-LINK = "https://www.googleapis.com/compute/v1/"
 _MAX_RESULTS = 500
 _NO_RESULTS = {"warning": {"code": "NO_RESULTS_ON_PAGE", "message": "No results on this page."}}
 _UNREACHABLE = {"warning": {"code": "UNREACHABLE", "message": "The scope is unreachable."}}

@@ -8,11 +8,10 @@ from ipaddress import IPv4Network
 from typing import NamedTuple
 
 from provisioner.emulator.compute.inventory import Inventory
-from provisioner.emulator.compute.listing import LINK
 from provisioner.emulator.compute.resource import ComputeResource, MadeBy, full_path
 from provisioner.emulator.locations import REGIONS
 from provisioner.emulator.scenario.compute import Compute
-from provisioner.emulator.wire import ApiError, Json
+from provisioner.emulator.wire import LINK, ApiError, Json
 
 _DEFAULT_RULES: dict[str, Json] = {
     "icmp": {"sourceRanges": ["0.0.0.0/0"], "allowed": [{"IPProtocol": "icmp"}]},

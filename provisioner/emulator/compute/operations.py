@@ -11,13 +11,12 @@ from fnmatch import fnmatchcase
 from http import HTTPStatus
 from typing import NamedTuple
 
-from provisioner.emulator.compute.listing import LINK
 from provisioner.emulator.compute.resource import ComputeResource
 from provisioner.emulator.compute_kinds import KINDS
 from provisioner.emulator.scenario.model import Scenario
 from provisioner.emulator.scenario.rules import Rules
 from provisioner.emulator.timeline import Timeline
-from provisioner.emulator.wire import ApiError, Json, Request, Response, not_found, timestamp
+from provisioner.emulator.wire import LINK, ApiError, Json, Request, Response, not_found, timestamp
 
 IN_USE = "RESOURCE_IN_USE_BY_ANOTHER_RESOURCE"
 _HTTP_STATUSES = {IN_USE: 400, "RESOURCE_NOT_READY": 400, "QUOTA_EXCEEDED": 403}

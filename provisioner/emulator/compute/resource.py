@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from provisioner.emulator.compute.listing import LINK
 from provisioner.emulator.compute.quotas import Demand, disk_metric
 from provisioner.emulator.locations import region_of
-from provisioner.emulator.wire import Json
+from provisioner.emulator.wire import LINK, Json
 
 MadeBy = Literal["client", "cluster", "stranger", "project"]
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from provisioner.emulator.access import Access
 from provisioner.emulator.compute.inventory import Inventory
-from provisioner.emulator.compute.listing import LINK, aggregated_list, plain_list, under
+from provisioner.emulator.compute.listing import aggregated_list, plain_list, under
 from provisioner.emulator.compute.networks import Networks
 from provisioner.emulator.compute.operations import (
     IN_USE,
@@ -22,7 +22,7 @@ from provisioner.emulator.compute.zones import Zones
 from provisioner.emulator.compute_kinds import KINDS, RESOURCE_CALLS
 from provisioner.emulator.locations import is_location, is_zone, scope_of
 from provisioner.emulator.scenario.compute import Compute
-from provisioner.emulator.wire import ApiError, Handler, Json, Request, Response
+from provisioner.emulator.wire import LINK, ApiError, Handler, Json, Request, Response
 
 _PERMISSION_VERBS = {"insert": "create", "patch": "update", "aggregatedList": "list", "wait": "get"}
 _CHANGE_A_NETWORK = ("subnetworks.insert", "routers.insert", "firewalls.insert", "firewalls.delete")

@@ -8,7 +8,6 @@ from ipaddress import ip_network
 from itertools import combinations
 
 from provisioner.emulator.compute.inventory import Inventory
-from provisioner.emulator.compute.listing import LINK
 from provisioner.emulator.compute.networks import (
     FIREWALL_DEFAULTS,
     Networks,
@@ -17,7 +16,7 @@ from provisioner.emulator.compute.networks import (
     subnet_defaults,
 )
 from provisioner.emulator.compute.resource import ComputeResource, full_path
-from provisioner.emulator.wire import ApiError, Json
+from provisioner.emulator.wire import LINK, ApiError, Json
 
 _NAME = re.compile(r"[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?")
 _PORTS = re.compile(r"([0-9]{1,5})(?:-([0-9]{1,5}))?")

@@ -6,13 +6,13 @@ from collections.abc import Callable
 
 from provisioner.emulator.access import Access
 from provisioner.emulator.compute.filters import Filter
-from provisioner.emulator.compute.listing import LINK, aggregated_list, by_link, plain_list
+from provisioner.emulator.compute.listing import aggregated_list, by_link, plain_list
 from provisioner.emulator.compute.networks import Networks
 from provisioner.emulator.compute.quotas import Quotas
 from provisioner.emulator.compute.zones import Zones, cpus_of
 from provisioner.emulator.locations import is_location, is_zone, region_of
 from provisioner.emulator.scenario.model import Scenario
-from provisioner.emulator.wire import Handler, Json, Request, not_found, project_number
+from provisioner.emulator.wire import LINK, Handler, Json, Request, not_found, project_number
 
 
 class ZonesApi:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from provisioner.emulator.compute.inventory import Inventory
-from provisioner.emulator.compute.listing import LINK
 from provisioner.emulator.compute.networks import (
     Networks,
     Range,
@@ -15,7 +14,7 @@ from provisioner.emulator.compute.resource import ComputeResource, full_path
 from provisioner.emulator.gke.records import Addresses, Cluster
 from provisioner.emulator.locations import region_of
 from provisioner.emulator.scenario.compute import Compute
-from provisioner.emulator.wire import ApiError
+from provisioner.emulator.wire import LINK, ApiError
 
 _AUTOMATIC_POOL = "10.0.0.0/9"
 _MANAGED_SERVICES = "34.118.224.0/20"  # Every cluster may use it, and it is in no subnet.

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from provisioner.emulator.compute.inventory import Inventory
-from provisioner.emulator.compute.listing import LINK
 from provisioner.emulator.compute.networks import FIREWALL_DEFAULTS, Networks, parse_range
 from provisioner.emulator.compute.resource import ComputeResource
 from provisioner.emulator.gke.addressing import Addressing
 from provisioner.emulator.gke.records import Cluster
 from provisioner.emulator.scenario.compute import Compute
-from provisioner.emulator.wire import Json
+from provisioner.emulator.wire import LINK, Json
 
 _EVERY_PORT = [{"IPProtocol": name} for name in ("tcp", "udp", "icmp", "esp", "ah", "sctp")]
 _KUBELET = [{"IPProtocol": "tcp", "ports": ["10255"]}]

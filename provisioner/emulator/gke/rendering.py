@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from provisioner.emulator.compute.listing import LINK
 from provisioner.emulator.gke.records import Cluster, Operation, Pool, Problem
 from provisioner.emulator.gke.versions import NO_CHANNEL
 from provisioner.emulator.locations import is_zone
-from provisioner.emulator.wire import Json, project_number, timestamp
+from provisioner.emulator.wire import LINK, Json, project_number, timestamp
 
 _RPC_CODES = {
     "UNKNOWN": 2,

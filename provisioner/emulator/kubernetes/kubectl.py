@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from provisioner.emulator.wire import ApiError, Json
 
 PROTOBUF_MAGIC = b"k8s\0"
+_BYTES = 2  # The wire type of a field that holds text or a message.
 
 
 def _node_cells(node: Json) -> list[str]:
@@ -53,23 +55,15 @@ def as_table(listing: Json) -> Json:
 
 
 def name_in_protobuf(body: bytes) -> str:
-    """Return an object's name: field 1 of its metadata, which is field 1 of the envelope's 2."""
+    """Return an object's name. We lack Kubernetes' schemas, so it is found by field numbers."""
+    # Only kubectl sends protobuf, so other clients need not wait for this import.
+    from google.protobuf import empty_pb2, message, unknown_fields
+
     data = body.removeprefix(PROTOBUF_MAGIC)
-    for number in (2, 1, 1):
-        data = _field(data, number)
+    try:
+        for number in (2, 1, 1):  # The envelope's object, its metadata, and the name.
+            fields: Any = unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(data))
+            data = {one.field_number: one.data for one in fields if one.wire_type == _BYTES}[number]
+    except (message.DecodeError, KeyError):
+        raise ApiError(400, "the request's protobuf names no object") from None
     return data.decode(errors="replace")
-
-
-def _field(message: bytes, number: int) -> bytes:
-    # Every field on the way to the name has a one-byte tag, then a length, then its content.
-    while message:
-        tag, length, start = message[0], 0, 1
-        for byte in message[1:6]:
-            length |= (byte & 0x7F) << 7 * (start - 1)
-            start += 1
-            if byte < 0x80:
-                break
-        if tag >> 3 == number:
-            return message[start : start + length]
-        message = message[start + length :]
-    raise ApiError(400, "the request's protobuf names no object")

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from provisioner.emulator.compute.inventory import Inventory
-from provisioner.emulator.compute.listing import LINK
 from provisioner.emulator.gke.records import Cluster
 from provisioner.emulator.leftovers import disks, ingress, services
 from provisioner.emulator.leftovers.maker import Maker
@@ -14,6 +13,7 @@ from provisioner.emulator.locations import region_of
 from provisioner.emulator.scenario.compute import LeftoverKind, Lookalike
 from provisioner.emulator.scenario.model import Scenario
 from provisioner.emulator.scenario.rules import Rules
+from provisioner.emulator.wire import LINK
 
 
 class Controllers:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from provisioner.emulator.compute.listing import LINK
 from provisioner.emulator.leftovers.maker import NAMESPACE, Maker
 from provisioner.emulator.locations import region_of, zones_of
-from provisioner.emulator.wire import Json
+from provisioner.emulator.wire import LINK, Json
 
 _DRIVER = "pd.csi.storage.gke.io"
 _MONTH = 30 * 24 * 3600

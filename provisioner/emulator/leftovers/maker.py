@@ -6,14 +6,13 @@ import json
 from dataclasses import dataclass
 
 from provisioner.emulator.compute.inventory import Inventory
-from provisioner.emulator.compute.listing import LINK
 from provisioner.emulator.compute.networks import FIREWALL_DEFAULTS
 from provisioner.emulator.compute.resource import ComputeResource
 from provisioner.emulator.gke.identity import Identity
 from provisioner.emulator.gke.records import Cluster
 from provisioner.emulator.locations import region_of
 from provisioner.emulator.scenario.compute import Leftovers
-from provisioner.emulator.wire import Json
+from provisioner.emulator.wire import LINK, Json
 
 NAMESPACE = "default"
 
