@@ -45,7 +45,7 @@ def annotation(level: str, message: str) -> str:
 
 
 def summary(run: Run | None, error: str | None, endpoint: str) -> str:
-    """Only checked names go into the Markdown itself. Anyone else's words go into code blocks."""
+    """Return the job summary. Text that we have not validated goes only into code blocks."""
     parts = [f"### GKE clusters: {'failed' if error else 'ready'}"]
     if error:
         parts.append(_block("text", [_clipped(error, _MAX_ERROR)]))
@@ -55,10 +55,11 @@ def summary(run: Run | None, error: str | None, endpoint: str) -> str:
             parts.append(_block("text", causes))
     if run and (pending := still_to_delete(run)):
         names = ", ".join(f"`{one.name}`" for one in pending)
-        by = "once the causes below are removed"
-        by = by if run.blocked_deletes else "by `provision down` or the janitor"
-        parts.append(f"Still to be deleted, {by}: {names}")
-        parts += [_block("text", list(run.blocked_deletes))] if run.blocked_deletes else []
+        if run.blocked_deletes:
+            parts.append(f"Still to be deleted, once the causes below are removed: {names}")
+            parts.append(_block("text", run.blocked_deletes))
+        else:
+            parts.append(f"Still to be deleted, by `provision down` or the janitor: {names}")
     if run and run.clusters:
         parts.append("To reach the clusters from a laptop, for as long as they exist:")
         parts.append(_block("sh", _laptop_commands(run, endpoint)))
@@ -77,7 +78,8 @@ def _timeline(run: Run) -> str:
         outcome = attempt.outcome or "unfinished"
         if attempt.error_class:
             outcome += f" (**{attempt.error_class}**)"
-        outcome += ", with a spare" * attempt.from_spare
+        if attempt.from_spare:
+            outcome += ", with a spare"
         times = f"+{format_duration(start)} | {format_duration(took)}"
         rows.append(f"| {attempt.profile} | {attempt.location} | `{bar}` | {times} | {outcome} |")
     return "\n".join(rows)
@@ -103,7 +105,7 @@ def _laptop_commands(run: Run, endpoint: str) -> list[str]:
 
 
 def _block(language: str, lines: Sequence[str]) -> str:
-    """Escaping would not do: GitHub finds mentions and addresses after it has undone escapes."""
+    """Return a code block. In text that is only escaped, GitHub still links mentions and URLs."""
     text = printable("\n".join(lines))
     fence = "`" * max(3, *(len(ticks) + 1 for ticks in re.findall("`*", text)))
     return f"{fence}{language}\n{text}\n{fence}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
@@ -27,6 +27,19 @@ def step(name: str, began: float, error: Exception | None) -> Step:
     """Return a step that ends now."""
     error_class = error.error_class if isinstance(error, ProvisionError) else None
     return Step(name, time.monotonic() - began, str(error) if error else None, error_class)
+
+
+@contextlib.contextmanager
+def timed_step(name: str, report: Callable[[Step], None]) -> Iterator[None]:
+    """Report the block as a step when it ends. An exception fails the step, and is raised again."""
+    began, failure = time.monotonic(), None
+    try:
+        yield
+    except Exception as error:
+        failure = error
+        raise
+    finally:
+        report(step(name, began, failure))
 
 
 def junit(old: bytes, suite: str, steps: Sequence[Step], attempts: Sequence[Attempt]) -> bytes:
@@ -72,7 +85,8 @@ def _cases(
     # The Up step alone turns the job red, so an attempt that failed over shows as skipped.
     for number, attempt in enumerate(attempts, 1):
         name = f"{_ATTEMPT} {number}: {attempt.profile} in {attempt.location}"
-        name += ", with a spare" * attempt.from_spare
+        if attempt.from_spare:
+            name += ", with a spare"
         seconds = (attempt.ended_at or attempt.started_at) - attempt.started_at
         reason = attempt.message or attempt.outcome or "unfinished"
         error = None if attempt.outcome == "won" else reason

@@ -13,7 +13,7 @@ from pathlib import Path
 import filelock
 
 from provisioner.ci import github
-from provisioner.ci.junit import Step, junit, step
+from provisioner.ci.junit import Step, junit, timed_step
 from provisioner.files import replace_file
 from provisioner.results import Event, Run
 from provisioner.runs.session import Session
@@ -33,15 +33,9 @@ class Reporter:
 
     def bring_up(self, session: Session, *, export: bool) -> Run:
         """Run the session's Up as a step."""
-        began, failure = time.monotonic(), None
-        try:
+        endpoint = session.workspace.identity.endpoint
+        with timed_step("Up", lambda up: self.add_up(up, session.run, endpoint, export=export)):
             return session.up()
-        except Exception as error:
-            failure = error
-            raise
-        finally:
-            endpoint = session.workspace.identity.endpoint
-            self.add_up(step("Up", began, failure), session.run, endpoint, export=export)
 
     def close(
         self, session: Session, *, failed: bool, then: Callable[[], None] = lambda: None
@@ -50,17 +44,15 @@ class Reporter:
 
         `then` runs after the close, and its failure fails the same step.
         """
-        began, failure = time.monotonic(), None
-        try:
-            session.close(failed=failed)
-            then()
-        except Exception as error:
-            failure = error
-            raise
-        finally:
+
+        def report(down: Step) -> None:
             # An Up that failed has rolled back as part of its own step.
             if (run := session.run) and run.kubeconfig and not session.kept:
-                self.add_step(step("Down", began, failure), run)
+                self.add_step(down, run)
+
+        with timed_step("Down", report):
+            session.close(failed=failed)
+            then()
 
     def on_event(self, event: Event) -> None:
         with self._tolerated():

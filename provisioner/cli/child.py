@@ -14,16 +14,16 @@ import psutil
 
 from provisioner.runtime import Cancellation
 
-# After a signal, they are killed once they have had this many seconds to end.
+# After a signal, the processes have this many seconds to end before they are killed.
 _GRACE = 3.0
 
 
 class Child:
-    """It stays in our process group, so that it keeps the terminal and dies with the job."""
+    """The command's process. Being in our process group, it keeps the terminal and dies with us."""
 
     def __init__(self, command: Sequence[str], env: Mapping[str, str], *, to_stderr: bool) -> None:
         self._process = subprocess.Popen(command, env=env, stdout=sys.stderr if to_stderr else None)
-        # Remembered, because once a shell has died its children can no longer be found through it.
+        # These are kept because once a shell has died, its children cannot be found through it.
         self._descendants: set[psutil.Process] = set()
 
     @property

@@ -52,46 +52,39 @@ def down(
     **settings: Any,
 ) -> None:
     """Delete the clusters of the run named, or of those that `up` began in this directory."""
-    from provisioner.ci.junit import step
+    from provisioner.ci.junit import timed_step
     from provisioner.ci.notes import command_for
     from provisioner.cli.job import Job
     from provisioner.results import Cleanup, CleanupError
     from provisioner.runs.operations import down_runs
     from provisioner.runs.which_run import own_run_ids
 
-    began, failure = time.monotonic(), None
-    with Job(output, settings, "provision") as job:
-        try:
-            found = down_runs(
-                job.workspace,
-                run_id,
-                profile=profile,
-                spec=_spec_for_teardown(output, spec),
-                spec_file=spec,
-                wait=not no_wait,
-                timeout=timeout,
-                poll=poll,
-            )
-            job.progress.close()
-            spared = not run_id and own_run_ids(job.workspace, in_use=True)
-            nothing = "Nothing was deleted." if spared else "Nothing is left to delete."
-            nothing = nothing if found else _NO_STATE
-            report_cleanup(output, cleanup := found or Cleanup(), nothing)
-            if found is None and output.as_json:
-                output.note(nothing)
-            # Without a ledger, only the project leads to the run.
-            by_label = f" --project {job.workspace.project}" if job.workspace.project else ""
-            for left in dict.fromkeys(removal.run_id for removal in cleanup.remaining):
-                output.note(f"To finish: {command_for(job.workspace, 'down', left)}{by_label}")
-            if not cleanup.ok and not allow_pending:
-                raise CleanupError(cleanup)
-            if not cleanup.ok:
-                output.warn(str(CleanupError(cleanup)))
-        except ProvisionError as error:
-            failure = error
-            raise
-        finally:
-            job.reporter.add_step(step("Down", began, failure))
+    with Job(output, settings, "provision") as job, timed_step("Down", job.reporter.add_step):
+        found = down_runs(
+            job.workspace,
+            run_id,
+            profile=profile,
+            spec=_spec_for_teardown(output, spec),
+            spec_file=spec,
+            wait=not no_wait,
+            timeout=timeout,
+            poll=poll,
+        )
+        job.progress.close()
+        spared = not run_id and own_run_ids(job.workspace, in_use=True)
+        nothing = "Nothing was deleted." if spared else "Nothing is left to delete."
+        nothing = nothing if found else _NO_STATE
+        report_cleanup(output, cleanup := found or Cleanup(), nothing)
+        if found is None and output.as_json:
+            output.note(nothing)
+        # Without a ledger, only the project leads to the run.
+        by_label = f" --project {job.workspace.project}" if job.workspace.project else ""
+        for left in dict.fromkeys(removal.run_id for removal in cleanup.remaining):
+            output.note(f"To finish: {command_for(job.workspace, 'down', left)}{by_label}")
+        if not cleanup.ok and not allow_pending:
+            raise CleanupError(cleanup)
+        if not cleanup.ok:
+            output.warn(str(CleanupError(cleanup)))
 
 
 @click.command(short_help="Delete what is pending or expired, across all runs.")

@@ -24,13 +24,7 @@ _cluster = options.combined(
 @_cluster
 @click.option("-l", "--selector", metavar="SELECTOR", help="Only what has these labels.")
 @options.timeout("10m", "How long to wait.")
-@click.option(
-    "--poll",
-    type=options.Duration(zero=False),
-    default="1s",
-    show_default=True,
-    help="The time between polls.",
-)
+@options.duration("--poll", "1s", "The time between polls.")
 @options.as_json
 @pass_output
 def wait(

@@ -35,10 +35,11 @@ class Job:
         self.workspace = Workspace(**settings, on_event=self._on_event)
         self.reporter = Reporter(self.workspace.artifacts, suite, output.warn)
         self._log_events = bool(suite)
-        # The first hears of each signal in the handler. The second runs once, on its own thread.
-        self.on_signal: Callable[[int], None] = lambda number: None
+        # After a signal, this runs once, on a thread of its own.
         self.clean_up: Callable[[], object] = lambda: None
         self.lease_lost: Callable[[], bool] = lambda: False
+        # The user's command that was started last. It gets our signals.
+        self.child: Child | None = None
         self._signals = contextlib.ExitStack()
 
     def __enter__(self) -> Job:
@@ -70,21 +71,19 @@ class Job:
     def environment_for(self, run: Run) -> dict[str, str]:
         return {**os.environ, **run.env, **self.workspace.variables_for_a_command()}
 
-    def start(
-        self, command: Sequence[str], env: Mapping[str, str]
-    ) -> tuple[Child | None, int | None]:
-        """Return the command's process, which gets our signals, or else the status for it."""
+    def run_command(self, command: Sequence[str], env: Mapping[str, str]) -> int | None:
+        """Run the user's command, and return its status, or None if a signal came first."""
         if self.output.signal:
-            return None, None
+            return None
         try:
-            child = Child(command, env, to_stderr=self.output.as_json)
+            self.child = child = Child(command, env, to_stderr=self.output.as_json)
         except OSError as error:
             self.output.fail(ProvisionError(f"{command[0]}: {error.strerror}.", "spec"))
-            return None, NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN
-        self.on_signal = child.forward
-        if self.output.signal:
+            return NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN
+        if self.output.signal:  # It came while the process was starting.
             child.forward(self.output.signal)
-        return child, None
+        child.wait(self.workspace.cancellation, self.lease_lost)
+        return child.status
 
     def say_what_remains(self, run: Run | None, *, kept: bool) -> None:
         for note in remaining_notes(self.workspace, run, kept=kept):
@@ -97,7 +96,8 @@ class Job:
 
     def _notify(self, number: int) -> None:
         self.output.signal = self.output.signal or number
-        self.on_signal(number)
+        if self.child:
+            self.child.forward(number)
 
 
 def suite_of(spec: str) -> str:

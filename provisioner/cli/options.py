@@ -50,6 +50,11 @@ def absolute(ctx: click.Context, param: click.Parameter, value: str | None) -> P
     return files.absolute(value) if value else None
 
 
+def duration(flag: str, default: str, meaning: str) -> Callable[[F], F]:
+    positive = Duration(zero=False)
+    return click.option(flag, type=positive, default=default, show_default=True, help=meaning)
+
+
 def timeout(default: str, meaning: str) -> Callable[[F], F]:
     def tell_output(ctx: click.Context, param: click.Parameter, seconds: float) -> float:
         ctx.obj.timeout = seconds

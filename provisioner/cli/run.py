@@ -80,11 +80,8 @@ def _test_and_close(job: Job, session: Session, ready: Run, command: tuple[str, 
     from provisioner.ci.documents import run_document
     from provisioner.ci.junit import Step
 
-    output, cancellation, began = job.output, job.workspace.cancellation, time.monotonic()
-    child, status = job.start(command, job.environment_for(ready))
-    if child:
-        child.wait(cancellation, job.lease_lost)
-        status = child.status
+    output, began = job.output, time.monotonic()
+    status = job.run_command(command, job.environment_for(ready))
     tested, closed = time.monotonic() - began, True
     # A command that is told to stop may tidy up and exit with 0, which is no pass.
     stopped = output.signal is not None or session.lost.done()
@@ -93,8 +90,8 @@ def _test_and_close(job: Job, session: Session, ready: Run, command: tuple[str, 
     except ProvisionError as error:
         output.fail(error)
         closed = False
-    if child:
-        status = child.finish(cancellation)
+    if job.child:
+        status = job.child.finish(job.workspace.cancellation)
 
     output.document.update(run_document(session.run), command_status=status)
     if stopped and status == 0:

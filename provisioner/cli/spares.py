@@ -31,13 +31,7 @@ def spares() -> None:
 @spares.command(short_help="Start or mend a spec's stock of spares.")
 @click.argument("spec")
 @click.option("--count", type=int, required=True, help="How many spares to keep, from 0 to 50.")
-@click.option(
-    "--max-age",
-    type=options.Duration(zero=False),
-    default="4h",
-    show_default=True,
-    help="The age at which an unclaimed spare is deleted.",
-)
+@options.duration("--max-age", "4h", "The age at which an unclaimed spare is deleted.")
 @options.no_readiness
 @options.workspace
 @pass_output
@@ -92,7 +86,8 @@ def drain(
     loaded = None if spec is None else load_spec(spec)
     with Job(output, settings) as job:
         cleanup = drain_stocks(job.workspace, loaded, wait=not no_wait, timeout=timeout)
-    report_cleanup(output, cleanup, f"No spare{' of this spec' * bool(spec)} is left to delete.")
+    which = "spare of this spec" if spec else "spare"
+    report_cleanup(output, cleanup, f"No {which} is left to delete.")
     if not cleanup.ok:
         raise CleanupError(cleanup)
 
@@ -102,7 +97,7 @@ def _report(output: Output, now: float, found: Stocks, error: ProvisionError | N
     for index, stock in enumerate(found.stocks):
         limits = f"count {stock.count}, max-age {format_duration(stock.max_age)}"
         title = f"Stock {stock.id}, for {', '.join(stock.profiles)}: {limits}"
-        output.result("\n" * bool(index) + single_line(title))
+        output.result(("\n" if index else "") + single_line(title))
         if rows := [row for spare in stock.spares for row in _rows(spare, now)]:
             output.table([("SPARE", "STATE", "LOCATION", "AGE", "LEFT"), *rows])
         else:

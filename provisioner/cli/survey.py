@@ -88,9 +88,9 @@ def list_clusters(
     output.document.update(inventory_report.document(names, inventories, everything=everything))
     for index, inventory in enumerate(inventories):
         lines = inventory_report.lines(inventory, everything=everything)
-        output.result("\n" * bool(index) + "\n".join(lines))
+        output.result(("\n" if index else "") + "\n".join(lines))
         if zones := ", ".join(inventory.missing_zones):
-            which = f" of {inventory.project}" * (len(names) > 1)
+            which = f" of {inventory.project}" if len(names) > 1 else ""
             problem = f"The list{which} may be incomplete, since GKE had no answer from {zones}."
             errors.append(ProvisionError(problem, "transient"))
     if errors:
@@ -99,13 +99,7 @@ def list_clusters(
 
 
 @click.command(short_help="Show how past runs went, by location and machine.")
-@click.option(
-    "--since",
-    type=options.Duration(zero=False),
-    default="7d",
-    show_default=True,
-    help="Count the runs that began this long ago or later.",
-)
+@options.duration("--since", "7d", "Count the runs that began this long ago or later.")
 @click.option("--project", metavar="ID", help="Count only the runs in this project.")
 @options.combined(options.state, options.endpoint, options.token_command, options.artifacts)
 @options.as_json

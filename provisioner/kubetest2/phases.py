@@ -10,7 +10,6 @@ from importlib.metadata import version
 from pathlib import Path
 
 from provisioner.ci.junit import Step, step
-from provisioner.cli.child import Child
 from provisioner.cli.job import Job
 from provisioner.cli.output import Output
 from provisioner.durations import parse_duration
@@ -50,8 +49,8 @@ def run_phases(output: Output, line: Line) -> None:
                 phases.on_an_earlier_run()
         finally:
             # After a signal, the deletes have gone out by now, and the command has had its time.
-            if phases.child:
-                phases.child.finish(job.workspace.cancellation)
+            if job.child:
+                job.child.finish(job.workspace.cancellation)
 
 
 def _suite(flags: Flags) -> str:
@@ -100,8 +99,6 @@ class _Phases:
     def __init__(self, job: Job, line: Line, names: Names, down_timeout: float | None) -> None:
         self._job, self._line, self._flags = job, line, line.flags
         self._names, self._down_timeout = names, down_timeout
-        # The command that was started last.
-        self.child: Child | None = None
 
     def from_up(self) -> None:
         job, down = self._job, self._flags.down
@@ -165,10 +162,7 @@ class _Phases:
         job, began = self._job, time.monotonic()
         if not command or job.workspace.cancellation.requested or job.lease_lost():
             return True
-        self.child, status = job.start(command, env)
-        if self.child:
-            self.child.wait(job.workspace.cancellation, job.lease_lost)
-            status = self.child.status
+        status = job.run_command(command, env)
         stopped = status is None or job.workspace.cancellation.requested
         ending = "was stopped" if stopped else f"exited with {status}"
         problem = f"The command {ending}." if stopped or status else None

@@ -8,8 +8,7 @@ from itertools import dropwhile
 from typing import NamedTuple
 
 from provisioner.errors import UsageError
-from provisioner.importing.shell.blocks import Place
-from provisioner.importing.shell.variables import ASSIGNMENT, Change, Variables
+from provisioner.importing.shell.variables import ASSIGNMENT, Change, Place, Variables
 
 _DECLARING = ("export", "readonly", "local", "declare", "typeset")
 _SETTING_THEIR_ARGUMENTS = ("read", "unset", "mapfile", "readarray", "getopts")

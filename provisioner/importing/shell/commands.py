@@ -10,11 +10,17 @@ from tree_sitter import Node
 
 from provisioner.errors import UsageError
 from provisioner.importing.shell import gcloud_properties
-from provisioner.importing.shell.blocks import Block, Place
 from provisioner.importing.shell.builtins import Word, follow, sets_unknown_variables
 from provisioner.importing.shell.expansion import fields_of, value_of
 from provisioner.importing.shell.syntax import SIMPLE_COMMANDS, Script
-from provisioner.importing.shell.variables import ASSIGNMENT, Change, LastChanges, Variables
+from provisioner.importing.shell.variables import (
+    ASSIGNMENT,
+    Block,
+    Change,
+    LastChanges,
+    Place,
+    Variables,
+)
 
 _LOOPS = ("for_statement", "c_style_for_statement", "while_statement")
 # These may not run, or run in a shell of their own.

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 import regex
 
 from provisioner.errors import UsageError
-from provisioner.importing.shell.blocks import Place
-from provisioner.importing.shell.variables import Variables
+from provisioner.importing.shell.variables import Place, Variables
 
 _VARIABLE = (
     r"(?P<computed>\$\w*(?:\\\n)+[\w{(])|"

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from provisioner.importing.shell.blocks import Place
-from provisioner.importing.shell.variables import ASSIGNMENT, Change, Variables
+from provisioner.importing.shell.variables import ASSIGNMENT, Change, Place, Variables
 
 _LOCATION_FLAGS = ("--location", "--zone", "--region", "-z")
 # For each of gcloud's variables: its property, and the flags that override it.

@@ -6,9 +6,9 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from provisioner.errors import UsageError
-from provisioner.importing.shell.blocks import Block, Place
 
 ASSIGNMENT = re.compile(
     r"(?P<name>[A-Za-z_]\w*)(?P<index>\[[^=]*\])?(?P<append>\+?)=(?P<value>.*)", re.DOTALL
@@ -17,6 +17,33 @@ _IN_ARITHMETIC = re.compile(
     r"\b(\w+)\s*(?:\+\+|--|(?:[-+*/%^|&]|<<|>>)?=(?!=))|(?:\+\+|--)\s*(\w+)"
 )
 _BLANKS = " \t\n"
+
+
+@dataclass(frozen=True)
+class Block:
+    """Lines that may not run, or may run again. Its position in the text tells it from others."""
+
+    at: int
+    kind: Literal["branch", "loop", "function"] = "branch"
+
+
+@dataclass(frozen=True)
+class Place:
+    """A position in the text, and the blocks around it from the outside in."""
+
+    at: int
+    blocks: tuple[Block, ...]
+
+    @property
+    def function(self) -> Block | None:
+        return next((one for one in reversed(self.blocks) if one.kind == "function"), None)
+
+    @property
+    def loops(self) -> list[Block]:
+        return [block for block in self.blocks if block.kind == "loop"]
+
+    def always_runs_before(self, later: Place) -> bool:
+        return later.blocks[: len(self.blocks)] == self.blocks
 
 
 @dataclass(frozen=True)
@@ -33,7 +60,7 @@ class LastChanges:
 
     by_function: dict[Block | None, int] = field(default_factory=dict)
     by_loop: dict[Block, int] = field(default_factory=dict)
-    # Those of all the values that are known.
+    # Every character of the known values that it is given, which matters for IFS.
     characters: set[str] = field(default_factory=set)
     # The shell changes what is assigned to it, as after `declare -i`.
     distrusted: bool = False
