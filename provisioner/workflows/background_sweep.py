@@ -60,12 +60,14 @@ def start_sweep(world: World, spec: Spec, own: Ledger) -> Release:
 
 
 def _pass_on(world: World, stop: Cancellation, event: Event) -> None:
-    """Other runs' events become notices, so that no report takes them for this run's."""
+    """Other runs' events lose their run's id, so that no report takes them for this run's."""
     if event.state == "deleting":
         what = f"{event.cluster} in {event.location}"
         world.say("notice", f"Deleting {what}, which the earlier run {event.run_id} left.")
     elif event.kind in ("notice", "warning") and not stop.requested:
-        world.say("notice", event.message)
+        # What a run left is named only once, and a program or a test session shows no notices.
+        names_what_stays = event.run_id and not event.cluster
+        world.say(event.kind if names_what_stays else "notice", event.message)
 
 
 class _Sweep:

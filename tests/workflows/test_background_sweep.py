@@ -59,6 +59,16 @@ def test_an_up_deletes_its_owners_expired_cluster_and_says_so(sim, state):
     assert {event.run_id for event in later.events} == {None, "new"}
 
 
+def test_a_disk_that_the_earlier_run_leaves_for_good_is_a_warning(sim):
+    sim.cloud.leave_behind(A, kinds=["retained_disk"], lookalikes=[])
+    expired(sim)
+    later = job(sim, "new")
+    [disk] = [one for one in sim.cloud.compute_resources() if one.collection == "disks"]
+    [warning] = later.said("warning")
+    assert f"gcloud compute disks delete {disk.name} " in warning
+    assert {event.run_id for event in later.events} == {None, "new"}
+
+
 def test_the_expired_runs_ledger_is_finished_and_retired(sim):
     expired(sim)
     job(sim, "new")
