@@ -58,15 +58,22 @@ class EarlierRuns:
         here = [run_id for run_id in ids if run_id.startswith(prefix)]
         if here or not self._flags.cluster_name:
             return here
-        found = (
-            one.run_id
+        found = [
+            one
             for one in self._clusters
             if one.run_id.startswith(prefix)
             and one.name in self._flags.cluster_name
             and one.owner == self._workspace.world.owner
             and not self._workspace.pointers.owned(one.run_id)
-        )
-        return list(dict.fromkeys(found))
+        ]
+        running = [one for one in found if self._names_any_of([one.location]) and not one.deleting]
+        if len({one.run_id for one in running}) > 1:
+            self.problems.append(
+                "Several runs fit these flags, and no ledger says which is meant, so none is "
+                f"touched: {_named(running)}. Give the --zone or --region of one."
+            )
+            return []
+        return list(dict.fromkeys(one.run_id for one in found))
 
     def _match_labels(self, run_id: str, known: Whereabouts) -> None:
         """Jobs may share an id, so the clusters are grouped by the run whose tokens they have."""

@@ -73,6 +73,14 @@ def test_a_named_cluster_is_deleted_from_another_folder(call, cloud):
     call("b", f"{US} --cluster-name foo --down")
 
 
+def test_a_name_that_two_legs_use_needs_its_location(call, cloud):
+    call("a", f"{US} --cluster-name foo --up")
+    call("b", f"{EUROPE} --cluster-name foo --up")
+    assert "Several runs fit" in call("c", "--project ci-project --cluster-name foo --down", 1)
+    call("c", f"{EUROPE} --cluster-name foo --down")
+    assert locations(cloud) == ["us-central1-a"]
+
+
 def test_a_named_cluster_of_another_job_is_left_and_fails_the_call(call, cloud, monkeypatch):
     call("a", f"{US} --cluster-name foo --up")
     down = f"{US} --cluster-name foo --down"

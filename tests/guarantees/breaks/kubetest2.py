@@ -28,6 +28,13 @@ BREAKS = [
         f"{_TESTS}::test_two_runs_that_fit_are_both_left_unless_a_pointer_tells_them_apart",
     ),
     Break(
+        "of two runs with a cluster of that name, neither goes",
+        "kubetest2/earlier.py",
+        "len({one.run_id for one in running}) > 1",
+        "False",
+        f"{_TESTS}::test_a_name_that_two_legs_use_needs_its_location",
+    ),
+    Break(
         "a name leads only to a cluster of the same owner",
         "kubetest2/earlier.py",
         "one.owner == self._workspace.world.owner",
