@@ -85,7 +85,12 @@ class GoogleTransport:
         replies, url = Replies(self._clock), f"{self._identity.endpoint}/"
         try:
             self._session.get(
-                url, timeout=timeout, allow_redirects=False, hooks={"response": replies}
+                url,
+                # A proxy may store this reply, since it needs no token, and give its old date.
+                headers={"Cache-Control": "no-cache"},
+                timeout=timeout,
+                allow_redirects=False,
+                hooks={"response": replies},
             )
         except requests.RequestException as error:
             if replies.last is None:

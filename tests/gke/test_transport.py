@@ -178,6 +178,17 @@ def test_every_reply_tells_the_time(server, call, status, body):
     assert clock.google_now() == pytest.approx(DATE, abs=60)
 
 
+def test_the_time_is_not_taken_from_a_proxys_cache(server):
+    def cache(to):
+        fresh = to.headers["Cache-Control"] == "no-cache"
+        date = DATED if fresh else "Sat, 01 Jan 2000 00:00:00 GMT"
+        to.wfile.write(f"HTTP/1.1 404 X\r\nDate: {date}\r\nContent-Length: 0\r\n\r\n".encode())
+
+    server.answer, clock = cache, Runtime().clock
+    GoogleTransport(Identity(server.url), clock).ask_time(5)
+    assert clock.google_now() == pytest.approx(DATE, abs=60)
+
+
 @pytest.mark.parametrize("call", CALLS)
 def test_a_proxys_error_page_does_not_move_a_clock_that_google_has_set(server, call):
     clock = Runtime().clock
