@@ -19,7 +19,7 @@ import tenacity
 
 from provisioner.clock import Clock
 from provisioner.errors import MAX_TRIES
-from provisioner.threads import start_task
+from provisioner.threads import start_call, start_task
 
 T = TypeVar("T")
 
@@ -89,16 +89,7 @@ class Runtime:
             task()
 
     def in_background(self, work: Callable[[], T]) -> Future[T]:
-        future: Future[T] = Future()
-
-        def run() -> None:
-            try:
-                future.set_result(work())
-            except BaseException as error:
-                future.set_exception(error)
-
-        self.spawn(run)
-        return future
+        return start_call(work, self.spawn)
 
     def repeat(self, task: Callable[[], object], every: float) -> Callable[[], None] | None:
         """Run a task again and again. Return how to end that, or None if no thread can start."""

@@ -14,7 +14,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from functools import partial
 from typing import TypeVar
 
@@ -81,22 +81,32 @@ def _run_tasks(inbox: queue.SimpleQueue[Callable[[], object]]) -> None:
             _idle.append(inbox)
 
 
-def start_call(call: Callable[[], T]) -> Future[T]:
+def start_call(
+    call: Callable[[], T], start: Callable[[Callable[[], None]], None] = start_task
+) -> Future[T]:
     """Make a blocking call on a thread of its own, so that the caller can stop waiting for it."""
     future: Future[T] = Future()
 
     def run() -> None:
         try:
             future.set_result(call())
-        except Exception as error:
+        except BaseException as error:
             future.set_exception(error)
 
     try:
-        start_task(run)
+        start(run)
     except RuntimeError:
         # No thread starts at a thread limit or while Python exits, and the work must still go on.
         run()
     return future
+
+
+def call_within(seconds: float, call: Callable[[], T], late: Exception) -> T:
+    """Bound a network call in real time. A socket's timeout starts again with each byte."""
+    outcome = start_call(call)
+    if not wait([outcome], seconds).done:
+        raise late
+    return outcome.result()
 
 
 class BackgroundQueue:

@@ -1,17 +1,20 @@
-"""Runs a call on another thread, so that the caller can stop waiting for it."""
+"""Waits for a future, one call or many calls by a deadline. The calls run on other threads."""
 
 from __future__ import annotations
 
 import contextlib
 import math
 import queue
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, TypeVar
 
+from provisioner.engine.side_by_side import side_by_side
 from provisioner.engine.world import World
 from provisioner.errors import ProvisionError
 
+K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 
 # Runners kill a cancelled job as little as five seconds after the signal. In seconds from it:
@@ -20,6 +23,7 @@ DELETES_END, WRITES_END, WAITS_END = 2.5, 2.8, 3.0
 # After a signal, a call that is not a delete gets this long.
 _CALLS_END = 0.5
 _LONGEST_WAIT = 3600.0
+_THREADS = 32
 
 
 class NoAnswerError(ProvisionError):
@@ -56,3 +60,38 @@ def call_by(world: World, until: float, who: str, call: Callable[[], T]) -> T:
     if world.cancellation.requested:
         raise NoAnswerError(f"{who} had not answered when a signal came.", "interrupted")
     raise NoAnswerError(f"{who} did not answer in time.", "timeout")
+
+
+def call_all(
+    world: World,
+    until: float,
+    calls: Mapping[K, Callable[[], T]],
+    problems: list[str],
+    who: str | None = None,
+) -> dict[K, T]:
+    """Return the results that have come in time, and add to `problems` why any are missing."""
+    results: dict[K, T] = {}
+    errors: list[str] = []
+
+    def result_or_error(call: Callable[[], T]) -> T | ProvisionError:
+        try:
+            return call()
+        except ProvisionError as error:
+            return error
+
+    def note(key: K, result: T | ProvisionError) -> None:
+        if isinstance(result, ProvisionError):
+            errors.append(str(result))
+        else:
+            results[key] = result
+
+    jobs = ((partial(result_or_error, call), partial(note, key)) for key, call in calls.items())
+    run_all = partial(side_by_side, world.runtime, jobs, threads=_THREADS, until=until)
+    with contextlib.suppress(NoAnswerError):
+        if calls:
+            call_by(world, until, "", run_all)
+    in_time, failed = {key: results[key] for key in calls if key in results}, sorted(errors)
+    if len(in_time) + len(failed) < len(calls):
+        failed.append(f"{who or world.store.location} did not answer in time.")
+    problems += failed
+    return in_time

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
+from provisioner.engine.deadlines import call_all
 from provisioner.engine.kind import Kind
 from provisioner.engine.reader import Reader
 from provisioner.engine.world import World
@@ -22,7 +23,6 @@ from provisioner.results import EventKind
 from provisioner.runtime import Backoff
 from provisioner.spec import Profile
 from provisioner.state.records import ClusterRecord, Record, RunRecord
-from provisioner.workflows.stocks import call_all
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from provisioner.engine.deadlines import call_by
+from provisioner.engine.deadlines import call_all, call_by
 from provisioner.engine.loop import Loop
 from provisioner.engine.workers import Lane
 from provisioner.engine.world import World
@@ -22,7 +22,7 @@ from provisioner.policy.deletes import is_doomed_or_expired
 from provisioner.policy.obstacles import Obstacles, may_hold, refusals
 from provisioner.state.ledger import Ledger, open_run_ids, read_run
 from provisioner.state.records import AttemptRecord, ResourceRecord, RunRecord
-from provisioner.workflows.stocks import call_all, read_stocks
+from provisioner.workflows.stocks import read_stocks
 
 _READS = Lane("obstacles", 4)
 _STORE_TIMEOUT = 10.0

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from provisioner.engine.deadlines import call_all
 from provisioner.engine.reader import Reader
 from provisioner.engine.world import World
 from provisioner.errors import REPEATABLE, ProvisionError, UsageError
@@ -14,7 +15,6 @@ from provisioner.policy.observations import Observation, absorb
 from provisioner.resources import kinds
 from provisioner.runtime import Backoff
 from provisioner.state.records import Key, ResourceRecord, RunRecord
-from provisioner.workflows.stocks import call_all
 
 _TRIES = 3
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from provisioner.engine.deadlines import NoAnswerError, call_by
-from provisioner.engine.side_by_side import side_by_side
+from provisioner.engine.deadlines import call_all, call_by
 from provisioner.engine.world import World
 from provisioner.errors import ProvisionError
 from provisioner.policy.ownership import Found
@@ -26,10 +24,6 @@ from provisioner.state.spares import (
     read_stock,
 )
 
-K = TypeVar("K", bound=Hashable)
-T = TypeVar("T")
-
-_THREADS = 32
 # A job has a way round a spare that GKE does not show, so it tries such a read only a few times,
 # with the pauses and timeouts of this many seconds' poll.
 QUICK_TRIES, QUICK_POLL = 3, 1.0
@@ -116,38 +110,3 @@ def silent_locations(
         for one in records
     }
     return reads.keys() - call_all(world, until, reads, []).keys()
-
-
-def call_all(
-    world: World,
-    until: float,
-    calls: Mapping[K, Callable[[], T]],
-    problems: list[str],
-    who: str | None = None,
-) -> dict[K, T]:
-    """Return the results that have come in time, and add to `problems` why any are missing."""
-    results: dict[K, T] = {}
-    errors: list[str] = []
-
-    def attempt(call: Callable[[], T]) -> T | ProvisionError:
-        try:
-            return call()
-        except ProvisionError as error:
-            return error
-
-    def ended(key: K, result: T | ProvisionError) -> None:
-        if isinstance(result, ProvisionError):
-            errors.append(str(result))
-        else:
-            results[key] = result
-
-    jobs = ((partial(attempt, call), partial(ended, key)) for key, call in calls.items())
-    run_all = partial(side_by_side, world.runtime, jobs, threads=_THREADS, until=until)
-    with contextlib.suppress(NoAnswerError):
-        if calls:
-            call_by(world, until, "", run_all)
-    in_time, failed = {key: results[key] for key in calls if key in results}, sorted(errors)
-    if len(in_time) + len(failed) < len(calls):
-        failed.append(f"{who or world.store.location} did not answer in time.")
-    problems += failed
-    return in_time

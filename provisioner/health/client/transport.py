@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from concurrent.futures import wait
 from functools import partial
 from typing import Any, Literal, TypeVar
 
 from provisioner.errors import REPEATABLE, ProvisionError
 from provisioner.health.redaction import one_line
-from provisioner.threads import start_call
+from provisioner.threads import call_within
 
 T = TypeVar("T")
 Fault = Literal["unreachable", "untrusted", "dropped", "slow", "denied", "credentials", "status"]
@@ -88,11 +87,3 @@ def authenticate_within(seconds: float, authenticate: Callable[[], T]) -> T:
         if error.error_class not in REPEATABLE:
             raise
         raise KubeError(f"could not get a token: {error}", "credentials") from error
-
-
-def call_within(seconds: float, call: Callable[[], T], late: Exception) -> T:
-    """Run `call` on a thread, since a socket's timeout does not stop a reply that trickles in."""
-    outcome = start_call(call)
-    if not wait([outcome], seconds).done:
-        raise late
-    return outcome.result()

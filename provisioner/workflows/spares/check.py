@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from provisioner.engine.deadlines import call_all
 from provisioner.engine.world import World
 from provisioner.errors import Failure
 from provisioner.gke.resources import GkeCluster
@@ -26,7 +27,7 @@ from provisioner.spec import Spec
 from provisioner.state.records import ClusterRecord, RunRecord
 from provisioner.workflows.check import all_or_first_failure, read_afresh, survey
 from provisioner.workflows.giving_up import UpControl
-from provisioner.workflows.stocks import QUICK_POLL, QUICK_TRIES, call_all
+from provisioner.workflows.stocks import QUICK_POLL, QUICK_TRIES
 
 # A cluster's own workloads may still be starting for this many seconds after its create has ended.
 _STARTING = 60.0

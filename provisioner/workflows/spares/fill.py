@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from provisioner.durations import format_duration
-from provisioner.engine.deadlines import wait_for
+from provisioner.engine.deadlines import call_all, wait_for
 from provisioner.engine.deleter import SHORTEST_TIMEOUT, Deleter
 from provisioner.engine.google_time import set_clock
 from provisioner.engine.world import World
@@ -30,7 +30,7 @@ from provisioner.workflows.spares.listing import other_stocks
 from provisioner.workflows.spares.order import Orderer
 from provisioner.workflows.spares.review import review
 from provisioner.workflows.start import UpOptions
-from provisioner.workflows.stocks import call_all, read_stocks
+from provisioner.workflows.stocks import read_stocks
 
 # Each spare is polled by itself, and this many stay within GKE's limit of requests a minute.
 MAX_COUNT = 50

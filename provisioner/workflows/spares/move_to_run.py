@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from functools import partial
 
+from provisioner.engine.deadlines import call_all
 from provisioner.engine.deleter import SHORTEST_TIMEOUT
 from provisioner.engine.world import World
 from provisioner.policy.spares.adoption import claim_of, has_recorded, is_own, take_for_deletion
@@ -17,7 +18,7 @@ from provisioner.results import Cleanup
 from provisioner.state.ledger import Ledger
 from provisioner.state.records import RunRecord
 from provisioner.state.spares import Claim, SlotId, SpareRecord, update_slot
-from provisioner.workflows.stocks import call_all, read_stocks
+from provisioner.workflows.stocks import read_stocks
 
 _LONGEST_LOOK = 30.0
 

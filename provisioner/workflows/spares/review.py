@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
+from provisioner.engine.deadlines import call_all
 from provisioner.engine.world import World
 from provisioner.policy.deletes import is_doomed_or_expired
 from provisioner.policy.spares import slots
@@ -21,7 +22,7 @@ from provisioner.state.spares import (
 )
 from provisioner.workflows.spares.move_to_run import claimants_ledger, move_to_run
 from provisioner.workflows.spares.order import ledger_of
-from provisioner.workflows.stocks import StoredStocks, call_all, read_stocks
+from provisioner.workflows.stocks import StoredStocks, read_stocks
 
 
 @dataclass
