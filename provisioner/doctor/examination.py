@@ -11,7 +11,7 @@ from provisioner.doctor.permission_needs import needs_by_project
 from provisioner.doctor.reads import Reads
 from provisioner.doctor.sites import Site, route_of
 from provisioner.doctor.verdict import Verdict, from_error, unchecked
-from provisioner.engine.side_by_side import side_by_side
+from provisioner.engine.deadlines import side_by_side
 from provisioner.engine.world import World
 from provisioner.errors import ProvisionError
 from provisioner.spec import Profile, Spec

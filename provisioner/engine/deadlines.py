@@ -5,14 +5,15 @@ from __future__ import annotations
 import contextlib
 import math
 import queue
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, TypeVar
 
-from provisioner.engine.side_by_side import side_by_side
+from provisioner.engine.workers import Lane, Workers
 from provisioner.engine.world import World
 from provisioner.errors import ProvisionError
+from provisioner.runtime import Runtime
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -95,3 +96,24 @@ def call_all(
         failed.append(f"{who or world.store.location} did not answer in time.")
     problems += failed
     return in_time
+
+
+def side_by_side(
+    runtime: Runtime,
+    jobs: Iterable[tuple[Callable[[], T], Callable[[T], None]]],
+    *,
+    threads: int,
+    until: float = math.inf,
+) -> None:
+    """Run the first of each pair on a worker, and the second on this thread with its result.
+
+    At `until` it returns, and the results that are missing never come.
+    """
+    workers, lane = Workers(runtime), Lane("reads", threads)
+    try:
+        for key, (job, then) in enumerate(jobs):
+            workers.start(lane, key, job, then)
+        while workers.any_running() and (left := until - runtime.now()) > 0:
+            workers.collect(min(left, _LONGEST_WAIT))
+    finally:
+        workers.drop_queued()

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
 
-from provisioner.engine.side_by_side import side_by_side
+from provisioner.engine.deadlines import side_by_side
 from provisioner.engine.world import World
 from provisioner.fleet.run_summary import RunSummary, summarise
 from provisioner.fleet.tally import Tally

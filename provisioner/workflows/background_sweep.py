@@ -11,8 +11,8 @@ from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 
+from provisioner.engine.deadlines import side_by_side
 from provisioner.engine.deleter import Deleter
-from provisioner.engine.side_by_side import side_by_side
 from provisioner.engine.world import World
 from provisioner.gke import labels
 from provisioner.gke.resources import GkeCluster

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from provisioner.engine.side_by_side import side_by_side
+from provisioner.engine.deadlines import side_by_side
 from provisioner.engine.world import World
 from provisioner.gke.compute import path_of
 from provisioner.gke.resources import GkeCluster
