@@ -6,7 +6,6 @@ Importing this module is slow, so do it late.
 from __future__ import annotations
 
 import time
-from concurrent.futures import wait
 from functools import partial
 from typing import Any, cast
 
@@ -23,7 +22,7 @@ from provisioner.gke.credentials import Identity
 from provisioner.gke.endpoint import COMPUTE, host_for, is_local
 from provisioner.gke.replies import Replies, checked_listing, error_reply, no_reply
 from provisioner.gke.transport import Call, ErrorReply, Json, NoReply
-from provisioner.threads import start_call
+from provisioner.threads import call_within
 
 _CONNECTIONS = 128
 # For each call: the client's method, its request, the field that names the resource, its reply.
@@ -108,14 +107,11 @@ class GoogleTransport:
         return self._send_by(deadline, call, resource, body)
 
     def _send_by(self, deadline: float, call: Call, resource: str, body: Json | None) -> Json:
-        """A socket's timeout starts again with each byte, so it cannot bound a slow reply."""
         if (left := deadline - time.monotonic()) <= 0:
             raise NoReply("getting a token took all the time", sent=False)
         # The socket gives up a little sooner, since only it knows whether it ever connected.
-        reply = start_call(lambda: self._exchange(call, resource, body, 0.95 * left))
-        if not wait([reply], left).done:
-            raise NoReply(f"the reply was not complete after {left:.1f}s")
-        return reply.result()
+        exchange = partial(self._exchange, call, resource, body, 0.95 * left)
+        return call_within(left, exchange, NoReply(f"the reply was not complete after {left:.1f}s"))
 
     def _exchange(self, call: Call, resource: str, body: Json | None, timeout: float) -> Json:
         request = _request(call, resource, body) if call in _METHODS else None
