@@ -17,11 +17,10 @@ from provisioner.state.store import LONGEST_TERM, HeldError
 def roll_back_abandoned(world: World, run: RunRecord, *, dry_run: bool) -> Edit | None:
     """Return the rollback once it is stored, or None if the run is to stay as it is."""
     kind, now, observed = ClusterKind(world, run.timing.poll), world.runtime.now, {}
+    clock, settle = world.runtime.clock, run.timing.settle
     for record in run.clusters:
         if record.wanted and record.may_exist:
-            reading = Reader(
-                kind, world.runtime.clock, record, run.timing.settle, False, True
-            ).read()
+            reading = Reader(kind, clock, record, settle, False, wait_for_operation=True).read()
             observed[record.key] = reading.observations
             if reading.error:
                 unknown = f"Cannot tell whether {record.name} has failed: {reading.error.message}"

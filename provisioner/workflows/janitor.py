@@ -108,7 +108,7 @@ class _Finder:
         self._unscanned, self._scanning = list(dict.fromkeys(projects)), False
         self._scan_by = loop.now() + min(_SCAN_WAITS, (limits.deadline - loop.now()) / 2)
         self._progress_at = loop.now() + _PROGRESS_EVERY
-        self._labels_too = bool(projects)
+        self._has_scans = bool(projects)
         self._problems: list[str] = []
         # The ids of the runs that may be failed and abandoned, until that is known.
         self._unchecked: set[str] = set()
@@ -144,9 +144,8 @@ class _Finder:
         """Return why the sweep may have missed something."""
         ended = "was stopped" if self._world.cancellation.requested else "ran out of time"
         missed = [f"The sweep {ended} before it had scanned {name}." for name in self._unscanned]
-        missed += [
-            f"The sweep {ended} while checking run {one}." for one in sorted(self._unchecked)
-        ]
+        for run_id in sorted(self._unchecked):
+            missed.append(f"The sweep {ended} while checking run {run_id}.")
         if self._count is None:
             missed.append(f"The sweep {ended} before {self._world.store.location} was listed.")
         elif self._read < self._count:
@@ -188,7 +187,7 @@ class _Finder:
         run_ids = open_run_ids(self._world.store)
         if not run_ids and (missing := missing_store(self._world.store)):
             # A scan is what finds the clusters of a store that has been lost.
-            if not self._labels_too:
+            if not self._has_scans:
                 raise StoreError(f"{missing} If it has been lost, --scan PROJECT goes by labels.")
             self._world.say("warning", missing)
         return run_ids
@@ -204,16 +203,21 @@ class _Finder:
 
     def _opened(self, ledger: Ledger | StoreError | None) -> None:
         self._read += 1
-        if not isinstance(ledger, Ledger):
-            self._problems += [str(ledger)] if ledger else []
-            return
+        if isinstance(ledger, StoreError):
+            self._problems.append(str(ledger))
+        elif ledger:
+            self._consider(ledger)
+
+    def _consider(self, ledger: Ledger) -> None:
+        """Add the run if something of it is due, and see whether to retire it or roll it back."""
         run, now = ledger.run, self._loop.now()
         live = [record for record in run.resources if not record.gone]
         due = awaits_sweep(run, now) or any(is_doomed_or_expired(run, one, now) for one in live)
         try:
             self._world.check_endpoint(run.id, run.endpoint)
         except UsageError as error:
-            self._problems += [str(error)] if due else []
+            if due:
+                self._problems.append(str(error))
             return
         if not self._world.runtime.clock.is_set and not run.finished(-math.inf):
             return  # The store had no open run when the sweep began, so Google's time is unknown.
@@ -226,9 +230,9 @@ class _Finder:
         if live and may_be_rolled_back(run) and not run.expired(now):
             self._unchecked.add(run.id)
             job = partial(roll_back_abandoned, self._world, run, dry_run=self._dry_run)
-            self._start(_ROLLBACKS, run.id, job, partial(self._checked, ledger))
+            self._start(_ROLLBACKS, run.id, job, partial(self._rollback_checked, ledger))
 
-    def _checked(self, ledger: Ledger, rollback: Edit | StoreError | None) -> None:
+    def _rollback_checked(self, ledger: Ledger, rollback: Edit | StoreError | None) -> None:
         run_id = ledger.run.id
         self._unchecked.discard(run_id)
         if isinstance(rollback, StoreError):
@@ -236,7 +240,8 @@ class _Finder:
         elif rollback:
             self._world.say("notice", f"Run {run_id} has failed, and its `up` has died.", run_id)
             self._add(ledger, rollback)
-            self._unretired += [ledger] * (ledger not in self._unretired)
+            if ledger not in self._unretired:
+                self._unretired.append(ledger)
 
     def _scanned(self, project: str, result: SearchResult) -> None:
         self._unscanned.remove(project)
@@ -258,13 +263,12 @@ class _Finder:
         for ledger in ledgers:
             if ledger.stored.finished(now):
                 self._to_retire += 1
-                self._start(
-                    self._retirements, ledger, ledger.retire, partial(self._moved, ledger.run.id)
-                )
+                then = partial(self._retired_one, ledger.run.id)
+                self._start(self._retirements, ledger, ledger.retire, then)
             else:
                 self._unretired.append(ledger)
 
-    def _moved(self, run_id: str, error: StoreError | None) -> None:
+    def _retired_one(self, run_id: str, error: StoreError | None) -> None:
         self._retired += 1
         if error:
             self._world.say("warning", f"Run {run_id} is finished, but was not retired. {error}")

@@ -99,22 +99,19 @@ class LeaseHolder:
             self._lose(lease, "Boskos refused its release")
 
     def _heartbeat_failed(self, reason: str) -> None:
-        lease, world = self.lease, self._world
-        # A `down` marks the run before it releases the project, and that is no failure.
-        with contextlib.suppress(ProvisionError):
-            read = partial(Ledger.open, world.store, self._run_id)
-            ledger = call_by(world, world.runtime.now() + _STORE_TIMEOUT, "The store", read)
-            run = ledger.run if ledger else None
-            if (
-                run
-                and run.state == "down"
-                and run.lease
-                and lease
-                and run.lease.owner == lease.owner
-            ):
-                return
-        if lease:
+        if (lease := self.lease) and not self._is_down(lease):
             self._lose(lease, reason)
+
+    def _is_down(self, lease: Lease) -> bool:
+        """A `down` marks the run before it releases the project, and that is no failure."""
+        world = self._world
+        read = partial(Ledger.open, world.store, self._run_id)
+        try:
+            ledger = call_by(world, world.runtime.now() + _STORE_TIMEOUT, "The store", read)
+        except ProvisionError:
+            return False
+        stored = ledger.run.lease if ledger and ledger.run.state == "down" else None
+        return stored is not None and stored.owner == lease.owner
 
     def _lose(self, lease: Lease, reason: str) -> None:
         message = f"The lease of {lease.project} is lost: {reason}. It may be another job's by now."

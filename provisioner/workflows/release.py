@@ -35,9 +35,8 @@ def release(world: World, lease: Lease, poll: float) -> LeaseState:
             return "lost"
         may_have_worked |= reply.sent
         next_at = runtime.now() + backoff.delay(tries)
-        if tries == _TRIES or next_at >= min(
-            give_up_at, world.cancellation.requested_at + WAITS_END
-        ):
+        latest = min(give_up_at, world.cancellation.requested_at + WAITS_END)
+        if tries == _TRIES or next_at >= latest:
             break
         runtime.sleep(next_at - runtime.now())
     message = f"{lease.project} is not released ({reply})."
@@ -95,8 +94,8 @@ def _ended(run: RunRecord, state: LeaseState, now: float) -> RunRecord:
         return replace(run, lease=replace(lease, state=state))
 
     def close(record: Record) -> Record:
-        left = not record.gone and record.project == lease.project
-        return replace(record, gone_at=now) if left else record
+        in_project = not record.gone and record.project == lease.project
+        return replace(record, gone_at=now) if in_project else record
 
     left = tuple(r.name for r in run.resources if r.may_exist and r.project == lease.project)
     released = replace(lease, state=state, left_to_boskos=left)

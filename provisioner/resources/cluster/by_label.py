@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import get_args
@@ -63,8 +63,8 @@ def find_run(
 ) -> tuple[Ledger, list[str]]:
     """Return the run as its labels show it, and the reasons why that may not be all of it.
 
-    Anybody may choose the same id, so each project comes with the endings of the tokens that are
-    meant there. With none, every token is.
+    Anybody may choose the same id, so `projects` gives each project the endings of the run's own
+    tokens. Where it gives none, any cluster with the id counts.
     """
     ours, problems = [], []
     for project, token_endings in projects.items():
@@ -90,20 +90,29 @@ def find_expired(
 ) -> SearchResult:
     """Return the runs of the expired clusters whose tokens are not `recorded` in any ledger."""
     listing, problems = list_project(world, project, limits)
-    expired: defaultdict[str, list[GkeCluster]] = defaultdict(list)
-    for cluster in listing:
-        found, expiry = cluster.labels, labels.expiry(cluster.labels)
-        if found.get(labels.TOKEN) in recorded:
-            continue
-        if expiry is not None and found.get(labels.RUN) and found.get(labels.TOKEN):
-            if expiry <= world.runtime.now():
-                expired[found[labels.RUN]].append(cluster)
-        elif any(key.startswith(labels.PREFIX) for key in found):
+    unrecorded = [one for one in listing if one.labels.get(labels.TOKEN) not in recorded]
+    for cluster in unrecorded:
+        if not is_labelled(cluster) and any(k.startswith(labels.PREFIX) for k in cluster.labels):
             where = f"{cluster.address.name} in {cluster.address.location}"
             why = "a provision label is missing or malformed"
             world.say("warning", f"{where} is left alone: {why}")
+    expired = expired_by_run(unrecorded, world.runtime.now())
     ledgers = [rebuild_run(world, run_id, ours, limits.poll) for run_id, ours in expired.items()]
     return SearchResult(ledgers, problems)
+
+
+def expired_by_run(clusters: Iterable[GkeCluster], now: float) -> dict[str, list[GkeCluster]]:
+    """Return the clusters that have all our labels and whose expiry has passed, by run id."""
+    expired = defaultdict(list)
+    for cluster in filter(is_labelled, clusters):
+        if (labels.expiry(cluster.labels) or 0) <= now:
+            expired[cluster.labels[labels.RUN]].append(cluster)
+    return dict(expired)
+
+
+def is_labelled(cluster: GkeCluster) -> bool:
+    found = cluster.labels
+    return labels.expiry(found) is not None and all(map(found.get, (labels.RUN, labels.TOKEN)))
 
 
 def list_project(
@@ -124,6 +133,7 @@ def list_project(
 
 
 def rebuild_run(world: World, run_id: str, found: Sequence[GkeCluster], poll: float) -> Ledger:
+    """Return a ledger, in memory only, with what these clusters' labels tell of their run."""
     now, defaults = world.runtime.now(), Timing()
     records = [_record(cluster, now) for cluster in found]
     # Labels do not say which of two racing clusters won, so neither gets the stable context.

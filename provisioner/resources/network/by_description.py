@@ -24,10 +24,15 @@ from provisioner.resources.cluster.by_label import (
 from provisioner.resources.network.description import Ownership
 from provisioner.resources.network.search import FoundPart, search
 from provisioner.state.ledger import Ledger
-from provisioner.state.records import (
-    ClusterRecord,
-    RunRecord,
-)
+from provisioner.state.records import ClusterRecord, RunRecord
+
+# The parts of the same network that each part needs, and so must be deleted before.
+_NEEDS = {
+    "network": (),
+    "subnet": ("network",),
+    "firewall": ("network",),
+    "router": ("network", "subnet"),
+}
 
 
 def with_parts_of_run(
@@ -100,11 +105,10 @@ def _with_parts(run: RunRecord, users: dict[FoundPart, set[str | None]]) -> RunR
     """Add the parts, each with the clusters that use it, so that the deletes go in order."""
 
     def needs(part: FoundPart) -> tuple[str, ...]:
-        below = {"network": (), "router": ("network", "subnet")}.get(part.record.part, ("network",))
         return tuple(
             other.record.token
             for other in users
-            if other.network == part.network and other.record.part in below
+            if other.network == part.network and other.record.part in _NEEDS[part.record.part]
         )
 
     def link(cluster: ClusterRecord) -> ClusterRecord:

@@ -16,18 +16,10 @@ from provisioner.gke.compute import Compute, path_of
 from provisioner.gke.resources import GkeCluster, epoch_seconds
 from provisioner.gke.transport import Json
 from provisioner.policy.names import PART_PREFIX, node_tag
-from provisioner.resources.cluster.by_label import (
-    SearchLimits,
-)
+from provisioner.resources.cluster.by_label import SearchLimits
 from provisioner.resources.network.description import Ownership, ownership_of
 from provisioner.resources.network.request import COLLECTIONS
-from provisioner.state.records import (
-    GLOBAL,
-    SHARED,
-    NetworkPart,
-    NetworkRecord,
-    RunRecord,
-)
+from provisioner.state.records import GLOBAL, SHARED, NetworkPart, NetworkRecord, RunRecord
 
 # The clusters' deletes wait for this search, so it gets no more than these seconds, and no more
 # than this share of the time that is left.
@@ -67,16 +59,14 @@ def search(
     """Return the parts that have a description of ours, and why there may be more."""
     now, parts, problems = world.runtime.now(), [], []
     until = now + min(_LONGEST_SEARCH, (limits.deadline - now) * _SHARE_OF_TIME)
-    in_use = any(
-        (c.placement.network or "").startswith(PART_PREFIX) for run in runs for c in run.clusters
-    )
+    networks = (one.placement.network or "" for run in runs for one in run.clusters)
+    has_own_network = any(name.startswith(PART_PREFIX) for name in networks)
     for project in projects:
         listed: list[FoundPart] = []
         forbidden = False
+        fetch = partial(_list_parts, world, project, limits.poll, listed)
         try:
-            missing = call_by(
-                world, until, "Compute", partial(_list_parts, world, project, limits.poll, listed)
-            )
+            missing = call_by(world, until, "Compute", fetch)
             why = f"The listing lacks {', '.join(missing)}." if missing else ""
         except CallError as error:
             why, forbidden = with_advice(error.failure), error.error_class == "permission"
@@ -85,7 +75,7 @@ def search(
         message = f"Networks and firewall rules in {project} were not looked for: {why}"
         if not why:
             parts += listed
-        elif in_use or listed or (all_must_go and not forbidden):
+        elif has_own_network or listed or (all_must_go and not forbidden):
             problems.append(message)
         else:
             # Nothing shows that any was ever made, and many callers may not read Compute.
@@ -131,6 +121,5 @@ def _ours(
             status="RUNNING",
         )
         network = path_of(str(resource.get("network", path)))
-        yield FoundPart(
-            record, ownership, network, frozenset(map(str, resource.get("targetTags", ())))
-        )
+        tags = frozenset(map(str, resource.get("targetTags", ())))
+        yield FoundPart(record, ownership, network, tags)
