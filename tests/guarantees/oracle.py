@@ -143,10 +143,13 @@ class Oracle:
         for cluster in self.made_by(new.run):
             if token_of(cluster) in earlier:
                 troubles[cluster.location] |= self.troubles(cluster)
-        if any((c.context, c.location) == (new.context, new.location) for c in earlier.values()):
+        where = new.context, new.location
+        if any((c.context, c.location) == where for c in earlier.values()):
             listed_twice = sum(place.location == new.location for place in profile.places) > 1
             reasons = {"transient", "quota_location", "network", *profile.retry_on * listed_twice}
-            again = troubles[new.location] & reasons or self._name_was_taken(new, earlier)
+            first = sum((c.context, c.location) == where for c in earlier.values()) == 1
+            freed = first and self._name_was_taken(new.location, earlier)
+            again = troubles[new.location] & reasons or freed
             self.require(again, "no duplicate", f"{new.context} is made twice in {new.location}")
         if new.location not in troubles and profile.hedge_after is None:
             # A location's own error drops only that location if it raced a suspected stockout,
@@ -157,13 +160,12 @@ class Oracle:
                 early = set(listed[: listed.index(location)]) - set(tried[:turn])
                 excuses = {*profile.retry_on, *(LOCATION_ERRORS if racing or early else ())}
                 what = f"{new.profile} left {location} after {sorted(found)}"
-                self.require(found & excuses, "classified", what)
+                waiting = racing and self._name_was_taken(location, earlier)
+                self.require(found & excuses or waiting, "classified", what)
 
-    def _name_was_taken(self, new, earlier):
+    def _name_was_taken(self, location, earlier):
         """Whether a name of the group was taken, perhaps by a cluster of another run of ours."""
-        here = [one for one in earlier.values() if one.location == new.location]
-        if sum(one.context == new.context for one in here) > 1:
-            return False
+        here = [one for one in earlier.values() if one.location == location]
         began = min(one.planned_at for one in here)
         for one in here:
             named = [
