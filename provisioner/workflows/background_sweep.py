@@ -6,7 +6,6 @@ whose clusters are going. It stays within the Up's projects, and ends when the s
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
@@ -22,6 +21,8 @@ from provisioner.resources import new_loop
 from provisioner.resources.cluster.by_label import (
     SearchLimits,
     SearchResult,
+    expired_by_run,
+    is_labelled,
     list_project,
     rebuild_run,
 )
@@ -71,57 +72,54 @@ def _pass_on(world: World, stop: Cancellation, event: Event) -> None:
 
 
 class _Sweep:
-    """It belongs to its own thread, and only reads the Up's ledger."""
+    """One pass over earlier runs. It has a thread of its own, and only reads the Up's ledger."""
 
     def __init__(self, world: World, spec: Spec, own: Ledger) -> None:
         self._world, self._own, self._now = world, own, world.runtime.now
         self._projects = sorted({profile.project for profile in own.run.profiles})
         settings = [place.settings for profile in spec.up for place in profile.places]
         self._makes_networks = any(one.create_network or one.firewall for one in settings)
-        self._deadline = self._now() + CLEANUP_TIMEOUT
-        self._limits = SearchLimits(own.run.timing.poll, self._deadline, self._deadline)
+        deadline = self._now() + CLEANUP_TIMEOUT
+        self._limits = SearchLimits(own.run.timing.poll, deadline, deadline)
         # The tokens of the clusters that carry the owner's label.
         self._owned: set[str] = set()
         self._stored: dict[str, Ledger | StoreError | None] = {}
 
     def run(self) -> None:
-        world, poll = self._world, self._limits.poll
+        world = self._world
         expired = self._expired_by_label()
         ledgers = self._read_ledgers(expired)
         due = [one for one in ledgers if self._is_due(one.run)] + self._unrecorded(expired)
         if due and not world.cancellation.requested:
-            loop = new_loop(world, poll, self._should_delete)
-            for ledger in due:
-                loop.add(ledger)
-            # The session may end at any time, so no look waits for other runs' clusters.
-            leftovers = Leftovers(loop, "gone", self._deadline, batch_wait=0)
-            deleter = Deleter(loop, leftovers.before_delete)
-            delete_and_wait(
-                loop, deleter, "gone", self._deadline, [leftovers.act], leftovers.waiting
-            )
-            if not (cleanup := leftovers.added_to(report(loop, "gone"))).ok:
-                world.say("notice", str(CleanupError(cleanup)))
+            self._delete(due)
         # Without a janitor, finished ledgers would crowd the others out of the sample.
         for ledger in ledgers:
             over = ledger.stored.expired(self._now()) and ledger.stored.finished(self._now())
             if over and not world.cancellation.requested:
                 or_store_error(ledger.retire)
 
+    def _delete(self, due: list[Ledger]) -> None:
+        poll, deadline = self._limits.poll, self._limits.deadline
+        loop = new_loop(self._world, poll, self._should_delete)
+        for ledger in due:
+            loop.add(ledger)
+        # The session may end at any time, so no look waits for other runs' clusters.
+        leftovers = Leftovers(loop, "gone", deadline, batch_wait=0)
+        deleter = Deleter(loop, leftovers.before_delete)
+        delete_and_wait(loop, deleter, "gone", deadline, [leftovers.act], leftovers.waiting)
+        if not (cleanup := leftovers.added_to(report(loop, "gone"))).ok:
+            self._world.say("notice", str(CleanupError(cleanup)))
+
     def _expired_by_label(self) -> dict[str, list[GkeCluster]]:
         """Return the owner's clusters whose expiry label has passed, by their runs' ids."""
-        world, expired = self._world, defaultdict(list)
+        world, owned = self._world, list[GkeCluster]()
         for project in self._projects if world.owner else ():
             listing, problems = list_project(world, project, self._limits)
             for problem in problems:
                 world.say("notice", f"Expired clusters of {world.owner} may be left. {problem}")
-            for cluster in listing:
-                found, expiry = cluster.labels, labels.expiry(cluster.labels)
-                ours = found.get(labels.RUN) and found.get(labels.TOKEN) and expiry is not None
-                if ours and found.get(labels.OWNER) == world.owner:
-                    self._owned.add(found[labels.TOKEN])
-                    if (expiry or 0) <= self._now():
-                        expired[found[labels.RUN]].append(cluster)
-        return expired
+            owned += (one for one in listing if one.labels.get(labels.OWNER) == world.owner)
+        self._owned = {one.labels[labels.TOKEN] for one in owned if is_labelled(one)}
+        return expired_by_run(owned, self._now())
 
     def _read_ledgers(self, needed: Collection[str]) -> list[Ledger]:
         """Read these runs' ledgers and a sample of the others, but not the Up's own."""
@@ -168,8 +166,8 @@ class _Sweep:
 
         # A job that makes no networks may have no role to list them, and has left none.
         if run_ids or (self._makes_networks and world.owner):
-            where = self._projects, self._limits
-            found = add_network_parts(world, found, *where, wanted, all_must_go=False)
+            projects, limits = self._projects, self._limits
+            found = add_network_parts(world, found, projects, limits, wanted, all_must_go=False)
         for problem in found.problems:
             world.say("notice", problem)
         return found.ledgers

@@ -43,21 +43,18 @@ def ask_google(world: World, runs: Sequence[RunRecord], timeout: float) -> Statu
     status = Status(problems=list(dict.fromkeys(problems)))
     for stored in runs:
         status.unconfirmed |= {r.key for r in stored.resources if r.may_exist} - observed.keys()
-        run = absorb(stored, observed, world.runtime.clock.google_now())
+        run = absorb(stored, observed, now := world.runtime.clock.google_now())
         lost = any(c.state in ("gone", "deleting", "failed") for c in run.clusters if not c.doom)
         if run.state == "ready" and lost:
-            run = replace(
-                run, state="down" if run.expired(world.runtime.clock.google_now()) else "failed"
-            )
+            run = replace(run, state="down" if run.expired(now) else "failed")
         status.runs.append(run)
     return status
 
 
 def _read(world: World, run: RunRecord, record: ResourceRecord) -> Sequence[Observation]:
-    kind = kinds(world, run.timing.poll)[record.kind]
-    reader = Reader(
-        kind, world.runtime.clock, record, run.timing.settle, record.doom is not None, False
-    )
+    kind, clock = kinds(world, run.timing.poll)[record.kind], world.runtime.clock
+    doomed = record.doom is not None
+    reader = Reader(kind, clock, record, run.timing.settle, doomed, wait_for_operation=False)
 
     def read() -> Sequence[Observation]:
         reading = reader.read()

@@ -11,7 +11,7 @@ def _sweep(safeguard, old, new):
 
 
 BREAKS = [
-    _sweep("the owner", "found.get(labels.OWNER) == world.owner", "True"),
+    _sweep("the owner", "one.labels.get(labels.OWNER) == world.owner", "True"),
     _sweep("the owner of each cluster", "record.token in self._owned and run", "run"),
     _sweep("the owner of a network", "part.owner == world.owner if", "True if"),
     _sweep("a ledger's later expiry", "return not ledger or all(", "return True or all("),
