@@ -43,7 +43,7 @@ def describe_plumbing(
             verb = "would delete" if dry_run else "deleted"
             yield "notice", f"{one.left_by}: {verb} the {_named(one)}, which served only it"
     if left := [_command(one, explained=True) for one in leftovers if one.state == "reported"]:
-        head = "does not take these with it. Check each before you delete it:"
+        head = "has not taken these with it. Check each before you delete it:"
         yield "warning", "\n".join([f"{leftovers[0].left_by} {head}", *left])
 
 
