@@ -129,6 +129,11 @@ def recover(sim, scene, case):
         sim.finish_processes()
         result = sim.down(result.id, folder="another machine").wait()
         assert not sim.down(None, folder=FOLDER).wait().remaining
+    if case.recovery == "janitor" and not sim.oracle.ledgers:
+        # The command was stopped before its first write, so the janitor has nothing to look at.
+        (problem,) = result.problems
+        assert problem.startswith("There is no state"), result
+        return changes
     # By labels alone, the stranger that has the run's id may be one of ours that lost its token.
     assert {*result.remaining, *result.problems} <= {"app-0 has no provision-token label."}, result
     return changes
