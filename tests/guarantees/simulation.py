@@ -110,6 +110,9 @@ def observed(sim):
         "race on evidence": "evidence" in causes,
         "hedge": "hedge" in causes,
         "own quota waited out": "freed" in causes,
+        "taken name waited out": "failed (already_exists" in said and "freed" in causes,
+        "create landed twice": len(ours) > len(set(map(token_of, ours))),
+        "TTL passed during a resume's relabel": "keeps its expiry" in said,
         "resume": any(p.result and p.result.started_at < p.started_at for p in ups),
         "run id used again": len({c.run for c in sim.oracle.creates.values()})
         > len({c.run[0] for c in sim.oracle.creates.values()}),

@@ -15,17 +15,18 @@ def test_a_few_seeds_break_no_promise():
 
 
 @pytest.mark.parametrize(
-    "seed",
+    ("seed", "story"),
     [
-        pytest.param(236, id="down beside a session that is closed during Up"),
-        pytest.param(1163, id="a location that the board moved ahead fails"),
-        pytest.param(2986, id="an unrecorded delete fails under an exact name"),
-        pytest.param(4075, id="a new run finishes its predecessor's failed delete"),
-        pytest.param(9724, id="the TTL passes during a resume's relabel"),
+        (24, "taken name waited out"),
+        (95, "create landed twice"),
+        (476, "TTL passed during a resume's relabel"),
+        (873, "taken name waited out"),
     ],
 )
-def test_a_rare_story_breaks_no_promise(seed):
-    assert not simulate(seed).failure
+def test_a_rare_story_breaks_no_promise(seed, story):
+    outcome = simulate(seed)
+    assert not outcome.failure, outcome.failure
+    assert story in outcome.happened, "This seed has drifted. Pin one that reaches the story."
 
 
 @pytest.mark.slow
