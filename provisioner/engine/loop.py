@@ -68,8 +68,8 @@ def _unchanged(run: RunRecord) -> RunRecord:
 
 
 def _can_wait(ledger: Ledger) -> bool:
-    """A bucket takes one write a second, so a run's last `gone` shares the write of its sweep."""
-    return ledger.run.needs_only_sweep and not ledger.stored.needs_only_sweep
+    """A bucket takes one write a second, so a run's last `gone` shares its clearing's write."""
+    return ledger.run.needs_only_clearing and not ledger.stored.needs_only_clearing
 
 
 class Loop:

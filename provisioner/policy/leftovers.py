@@ -21,8 +21,8 @@ def is_given_up(run: RunRecord, record: ResourceRecord, now: float) -> bool:
     return profile_down or run.state not in ("creating", "ready") or run.expired(now)
 
 
-def awaits_sweep(run: RunRecord, now: float) -> bool:
-    return any(run.needs_sweep(one) and is_given_up(run, one, now) for one in run.clusters)
+def awaits_clearing(run: RunRecord, now: float) -> bool:
+    return any(run.needs_clearing(one) and is_given_up(run, one, now) for one in run.clusters)
 
 
 def lesser_choice(one: LeftoverChoice, limit: LeftoverChoice) -> LeftoverChoice:

@@ -87,7 +87,7 @@ class Identified:
 
 
 @dataclass(frozen=True)
-class Swept:
+class LeftoversCleared:
     """The cluster is gone, and its proven leftovers have been deleted."""
 
 
@@ -128,7 +128,7 @@ Observation = (
     | Ready
     | SetUp
     | Identified
-    | Swept
+    | LeftoversCleared
     | Disowned
     | Deleting
     | NotDeleted
@@ -152,7 +152,7 @@ def absorb_into(record: Record, observations: Sequence[Observation], now: float)
 def _absorb(record: Record, observation: Observation, now: float) -> Record:
     if isinstance(record, ClusterRecord) and isinstance(observation, Identified):
         return replace(record, identity=observation.identity.merged(record.identity))
-    if isinstance(record, ClusterRecord) and isinstance(observation, Swept):
+    if isinstance(record, ClusterRecord) and isinstance(observation, LeftoversCleared):
         return replace(record, swept=record.gone)
     if record.gone:
         # A create that lands even later than `settle` allows reopens its record.

@@ -16,7 +16,7 @@ from provisioner.engine.world import World
 from provisioner.gke import labels
 from provisioner.gke.resources import GkeCluster
 from provisioner.policy.deletes import CLEANUP_TIMEOUT, is_doomed_or_expired
-from provisioner.policy.leftovers import awaits_sweep
+from provisioner.policy.leftovers import awaits_clearing
 from provisioner.resources import new_loop
 from provisioner.resources.cluster.by_label import (
     SearchLimits,
@@ -26,7 +26,7 @@ from provisioner.resources.cluster.by_label import (
     list_project,
     rebuild_run,
 )
-from provisioner.resources.leftovers.part import Leftovers
+from provisioner.resources.leftovers.schedule import Leftovers
 from provisioner.resources.network.by_description import add_network_parts
 from provisioner.resources.network.description import Ownership
 from provisioner.results import CleanupError, Event
@@ -143,7 +143,7 @@ class _Sweep:
         # No label leads to what is left of a run once its clusters have gone.
         expired = bool(self._world.owner) and run.expired(now)
         # `run` and pytest end once their deletes are accepted, so nobody has seen those finish.
-        ended = run.state not in ("creating", "ready") or awaits_sweep(run, now)
+        ended = run.state not in ("creating", "ready") or awaits_clearing(run, now)
         return here and all(one.deleting for one in live) and (expired or ended)
 
     def _should_delete(self, run: RunRecord, record: ResourceRecord, now: float) -> bool:

@@ -7,10 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 
 from provisioner.durations import format_duration
-from provisioner.engine.deadlines import wait_for
 from provisioner.engine.world import World
 from provisioner.errors import Failure
 from provisioner.gke.resources import GkeCluster
@@ -18,7 +16,7 @@ from provisioner.health.readiness import GIVE_UP_POLLS
 from provisioner.policy.outcomes import INTERRUPTED, Ending, move_expiry
 from provisioner.resources import kinds
 from provisioner.resources.cluster.commands import ClusterTask
-from provisioner.resources.cluster.diagnostics import LONGEST_SAVE, bundle_folder, save_bundle
+from provisioner.resources.cluster.diagnostics import save_diagnostics
 from provisioner.spec import Spec
 from provisioner.state.records import ClusterRecord, RunRecord
 from provisioner.workflows.check import all_or_first_failure, read_afresh, survey
@@ -121,20 +119,5 @@ def _survey_all(
     cancel()
     for record, failure in list(failed.items()):
         if options.artifacts:
-            _save_diagnostics(world, run, record, clusters[record], failure, options.artifacts)
+            save_diagnostics(world, run, record, clusters[record], failure, options.artifacts)
     return result if isinstance(result, Failure) else None
-
-
-def _save_diagnostics(
-    world: World,
-    run: RunRecord,
-    record: ClusterRecord,
-    cluster: GkeCluster,
-    failure: Failure,
-    artifacts: Path,
-) -> None:
-    folder, shown = bundle_folder(artifacts, record), {"cluster": cluster.json}
-    save = partial(save_bundle, world, folder, record, failure.message, shown, cluster.api_server)
-    saved = world.runtime.in_background(save)
-    if wait_for(world, saved, world.runtime.now() + LONGEST_SAVE, after_signal=0):
-        world.say_of("notice", run, record, saved.result())

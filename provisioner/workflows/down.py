@@ -25,7 +25,7 @@ from provisioner.policy.leftovers import lesser_choice, limit_choice
 from provisioner.policy.outcomes import take_down
 from provisioner.resources import new_loop
 from provisioner.resources.cluster.teardown import Teardown
-from provisioner.resources.leftovers.part import Leftovers
+from provisioner.resources.leftovers.schedule import Leftovers
 from provisioner.results import Cleanup, Removal
 from provisioner.spec import Spec
 from provisioner.state.ledger import Ledger

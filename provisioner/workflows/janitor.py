@@ -18,11 +18,11 @@ from provisioner.engine.workers import Lane
 from provisioner.engine.world import World
 from provisioner.errors import UsageError
 from provisioner.policy.deletes import CLEANUP_TIMEOUT, WaitUntil, is_doomed_or_expired, shared_poll
-from provisioner.policy.leftovers import awaits_sweep
+from provisioner.policy.leftovers import awaits_clearing
 from provisioner.policy.outcomes import may_be_rolled_back
 from provisioner.resources import new_loop
 from provisioner.resources.cluster.by_label import SearchLimits, SearchResult, find_expired
-from provisioner.resources.leftovers.part import Leftovers
+from provisioner.resources.leftovers.schedule import Leftovers
 from provisioner.resources.network.by_description import add_network_parts
 from provisioner.resources.network.description import Ownership
 from provisioner.results import Cleanup
@@ -212,7 +212,7 @@ class _Finder:
         """Add the run if something of it is due, and see whether to retire it or roll it back."""
         run, now = ledger.run, self._loop.now()
         live = [record for record in run.resources if not record.gone]
-        due = awaits_sweep(run, now) or any(is_doomed_or_expired(run, one, now) for one in live)
+        due = awaits_clearing(run, now) or any(is_doomed_or_expired(run, one, now) for one in live)
         try:
             self._world.check_endpoint(run.id, run.endpoint)
         except UsageError as error:

@@ -161,9 +161,9 @@ def begin_run(
 
 def _left_behind(earlier: RunRecord) -> list[ResourceRecord]:
     """Return the records of an earlier run of the id that must stay until they are dealt with."""
-    unswept = {one.key for one in earlier.clusters if earlier.needs_sweep(one)}
+    uncleared = {one.key for one in earlier.clusters if earlier.needs_clearing(one)}
     pinned = earlier.with_clusters(lambda one: replace(one, leftovers=earlier.leftovers_of(one)))
-    return [replace(r, attempt=0) for r in pinned.resources if not r.gone or r.key in unswept]
+    return [replace(r, attempt=0) for r in pinned.resources if not r.gone or r.key in uncleared]
 
 
 def _run_digest(run_id: str, spec: Spec, projects: Mapping[str, str]) -> str:

@@ -22,7 +22,7 @@ from provisioner.resources.cluster.compute_errors import ComputeErrors
 from provisioner.resources.cluster.diagnostics import Diagnostics
 from provisioner.resources.cluster.readiness import ReadinessChecks
 from provisioner.resources.cluster.teardown import Teardown
-from provisioner.resources.leftovers.part import Leftovers
+from provisioner.resources.leftovers.schedule import Leftovers
 from provisioner.results import Cleanup
 from provisioner.spec import Spec
 from provisioner.state.ledger import Edit
@@ -200,8 +200,8 @@ class _Up:
             stay = stay or (options.clean_up_in_background and not control.caller_has_finished)
         until: WaitUntil = "gone" if stay else "accepted"
         busy = self._deleter.waiting(until, deadline) or self._diagnostics.saving_any()
-        sweeping = self._loop.now() < deadline and self._leftovers.waiting()
-        return not (busy or sweeping or self._board.writing())
+        clearing = self._loop.now() < deadline and self._leftovers.waiting()
+        return not (busy or clearing or self._board.writing())
 
 
 def _left_for_down(run: RunRecord, record: ResourceRecord) -> bool:

@@ -171,14 +171,15 @@ class RunRecord:
             return "ignore"
         return cluster.leftovers or self.leftovers
 
-    def needs_sweep(self, cluster: ClusterRecord) -> bool:
+    def needs_clearing(self, cluster: ClusterRecord) -> bool:
         """Whether the cluster has existed, and its leftovers have yet to be deleted."""
-        sweeps = self.leftovers_of(cluster) in ("clean", "delete")
-        return sweeps and bool(cluster.id) and not cluster.swept
+        deletes = self.leftovers_of(cluster) in ("clean", "delete")
+        return deletes and bool(cluster.id) and not cluster.swept
 
     @property
-    def needs_only_sweep(self) -> bool:
-        return all(one.gone for one in self.resources) and any(map(self.needs_sweep, self.clusters))
+    def needs_only_clearing(self) -> bool:
+        all_gone = all(one.gone for one in self.resources)
+        return all_gone and any(map(self.needs_clearing, self.clusters))
 
     def expired(self, now: float) -> bool:
         return self.expires_at is not None and now >= self.expires_at
@@ -187,7 +188,7 @@ class RunRecord:
         """Nothing is left, and nothing more can be created."""
         closed = self.state != "creating" or self.expired(now)
         all_gone = all(record.gone for record in self.resources)
-        return closed and all_gone and not any(map(self.needs_sweep, self.clusters))
+        return closed and all_gone and not any(map(self.needs_clearing, self.clusters))
 
     def profile(self, name: str) -> ProfileRecord:
         return next(profile for profile in self.profiles if profile.name == name)

@@ -13,7 +13,7 @@ from provisioner.engine.workers import Lane
 from provisioner.policy.deletes import CLEANUP_TIMEOUT, WaitUntil
 from provisioner.policy.leftovers import is_given_up
 from provisioner.policy.networks import is_empty, own_network
-from provisioner.policy.observations import Swept
+from provisioner.policy.observations import LeftoversCleared
 from provisioner.resources.leftovers import Terms
 from provisioner.resources.leftovers.findings import Subject
 from provisioner.resources.leftovers.notes import Notes
@@ -127,7 +127,7 @@ class Leftovers:
             return
         for subject in cleared.leftovers:
             if subject.may_delete and cleared.is_done(subject):
-                self._loop.observe(subject.record.key, [Swept()])
+                self._loop.observe(subject.record.key, [LeftoversCleared()])
 
     def _network_cleared(self, network: Tracked, cleared: ClearedNetwork) -> None:
         self._report.add_network(network, cleared)
