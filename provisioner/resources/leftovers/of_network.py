@@ -76,7 +76,7 @@ class NetworkClearing:
         if found is None or owner_of(record, found, self.run.timing.settle) != "ours":
             return None
         step = after_fresh_read(
-            self.run, record, found, terms.world.runtime.now(), create_just_ended=False
+            self.run, record, found, terms.world.runtime.clock.google_now(), create_just_ended=False
         )
         due = step in ("delete", "wait")
         return Item.of(record.project, "networks", found.details) if due else None
