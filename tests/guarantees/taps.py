@@ -101,6 +101,10 @@ class StoreTap(Objects):
         with self._process.store_calls.making_one():
             return super().get(name)
 
+    def names(self, prefix, limit):
+        with self._process.store_calls.making_one():
+            return super().names(prefix, limit)
+
     def put(self, name, data, generation):
         process = self._process
         if name.startswith("holds/") and process.role == "up":
