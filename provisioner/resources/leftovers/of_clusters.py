@@ -27,9 +27,12 @@ from provisioner.resources.leftovers.look import Look, lacks_role, look, worth_h
 from provisioner.resources.leftovers.proofs import Verdict
 from provisioner.resources.leftovers.removal import delete_in_order
 from provisioner.results import Leftover, LeftoverState
+from provisioner.state.ledger import Ledger
+from provisioner.state.store import StoreError
 
 # A report is not worth more of a command's time than this.
 _REPORT_TIMEOUT = 60.0
+_STORE_TIMEOUT = 30.0
 _USED_BY = re.compile(r"is already being used by '([\w/:.-]+)'")
 # The proofs of load balancer parts can rest on these.
 _PROVE_OTHERS = ("firewalls", "networkEndpointGroups")
@@ -60,11 +63,15 @@ class ClusterClearing:
         self._terms, self._world, self._subjects = terms, terms.world, subjects
         # The subjects that GKE has not confirmed gone, and why.
         self._unconfirmed: dict[Subject, Failure] = {}
+        # The subjects whose stored ledger could not be read, and why. Their disks wait.
+        self._unread: dict[Subject, Failure] = {}
         self._deleted: set[str] = set()
         self._errors: dict[str, CallError] = {}
 
     def clear(self) -> ClearedClusters:
         seen = self._look()
+        if any(item.collection == "disks" for item in seen.items):
+            self._subjects = [self._with_stored_identity(one) for one in self._subjects]
         findings = keep_those_in_use(find(self._subjects, seen.items), seen.items, {})
         if "disks" in seen.forbidden:
             findings += unlisted_disks(self._subjects)
@@ -86,6 +93,26 @@ class ClusterClearing:
             soon = self._world.runtime.now() + _REPORT_TIMEOUT
             terms = replace(terms, deadline=min(terms.deadline, soon))
         return look(terms, clusters[0].project, COLLECTIONS, worth_holding(clusters))
+
+    def _with_stored_identity(self, subject: Subject) -> Subject:
+        """Another process may have read the volumes later, and seen a disk saved with `Retain`."""
+        if subject.choice != "clean":
+            return subject
+        record, store = subject.record, subject.ledger.store
+        until = min(self._terms.deadline, self._world.runtime.now() + _STORE_TIMEOUT)
+        read = partial(Ledger.open, store, subject.run_id)
+        try:
+            ledger = call_by(self._world, until, store.location, read)
+        except (StoreError, NoAnswerError) as error:
+            self._unread[subject] = Failure(error.error_class, str(error))
+            return subject
+        clusters = ledger.run.clusters if ledger else ()
+        stored = next((one.identity for one in clusters if one.key == record.key), None)
+        return replace(subject, record=replace(record, identity=subject.identity.merged(stored)))
+
+    def _why_held(self, one: Finding) -> Failure | None:
+        unread = self._unread.get(one.subject) if one.item.collection == "disks" else None
+        return unread or self._unconfirmed.get(one.subject)
 
     def _why_unconfirmed(self, subject: Subject) -> Failure | None:
         """Ask GKE too, since a living cluster's detached disks look just like leftovers."""
@@ -136,7 +163,7 @@ class ClusterClearing:
         return findings
 
     def _is_due(self, one: Finding, seen: Look) -> bool:
-        allowed = one.should_delete and one.subject not in self._unconfirmed
+        allowed = one.should_delete and not self._why_held(one)
         return allowed and not _needs_more_lists(one, seen) and one.item.path not in self._deleted
 
     def _stuck_without_roles(self, findings: Sequence[Finding], seen: Look) -> set[str]:
@@ -151,7 +178,7 @@ class ClusterClearing:
 
     def _leftover(self, one: Finding, stuck: set[str]) -> Leftover:
         item, error = one.item, self._errors.get(one.item.path)
-        failure = error.failure if error else self._unconfirmed.get(one.subject)
+        failure = error.failure if error else self._why_held(one)
         given_up = one.subject.choice == "clean" and item.path in stuck
         state: LeftoverState = (
             "delete_pending" if one.should_delete and not given_up else "reported"

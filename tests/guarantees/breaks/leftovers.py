@@ -17,6 +17,13 @@ def guard(safeguard, module, old, new, test):
 
 
 BREAKS = [
+    *(
+        Break(safeguard, "resources/leftovers/of_clusters.py", old, new, CLEAN)
+        for safeguard, old, new in [
+            ("disk: the latest stored read", "identity.merged(stored)", "identity"),
+            ("disk: an unread ledger", "return unread or self.", "return self."),
+        ]
+    ),
     proof("not older than the cluster", "item.created_at >= born", "True"),
     proof("disk: the cluster's label", "creator is None and not inherited", "False"),
     proof("disk: no other creator", "creator not in (None, evidence.base32)", "False"),

@@ -6,6 +6,7 @@ import pytest
 
 from provisioner.runs.workspace import Workspace
 from provisioner.state.identity import ClusterIdentity, Contents
+from tests.guarantees.harm import cut_off
 from tests.support.leftovers import deletable, deleted, run_job
 from tests.support.virtual import PROJECT, Sim, spec
 
@@ -57,6 +58,28 @@ def test_a_disk_that_was_saved_after_readiness_is_kept(save):
         assert sim.ledger().clusters[0].identity.contents.disposable_disks
         save(volumes(sim))
         assert [one.state for one in sim.down().wait().leftovers] == ["reported"]
+        assert left(sim) == ["disk"]
+
+
+@pytest.mark.parametrize("store_fails", [False, True])
+def test_a_disk_that_another_command_saw_saved_is_kept(store_fails):
+    with leaving("disk") as sim:
+        sim.up(spec(), readiness=True).wait()
+        sim.cloud.fault(call="clusters.delete", status=503, times=1)
+        first = sim.down()
+        sim.clock.run(lambda: sim.calls("clusters.delete"))
+        # It stalls with the policy Delete in memory, until another has deleted the cluster.
+        first.step = lambda what: (
+            what == "before clusters.get" and sim.cloud.clusters() and first.runtime.sleep(900)
+        )
+        sim.pass_time(5)
+        volumes(sim)[0]["spec"][POLICY] = "Retain"
+        sim.down(until="now").wait()
+        if store_fails:
+            cut_off(first, hanging=False)
+        first.wait()
+        assert left(sim) == ["disk"]
+        assert sim.down().wait().ok
         assert left(sim) == ["disk"]
 
 
