@@ -71,7 +71,9 @@ class Workloads:
         for process, policy, cluster, at in self._reads.get(disk, ()):
             hindered = process.killed or process.store_calls.troubled_since(0)
             last = 0 <= (cluster.delete_accepted_at or 0) - at < BEFORE_A_DELETE
-            stored = last and not (hindered or self._story.lost)
+            # Up deletes these with no read, and may drop the one that readiness began.
+            unused = self._oracle.doomed.get(token_of(cluster)) in ("redundant", "interrupted")
+            stored = last and not (hindered or unused or self._story.lost)
             possible = {policy} if stored else possible | {policy}
         return possible
 

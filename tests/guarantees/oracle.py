@@ -61,7 +61,8 @@ class Oracle:
         self.ledgers = {}
         self.creates = {}
         self.called_gone = {}
-        self.doomed = set()
+        # The first reason that a ledger gave for deleting each token's cluster.
+        self.doomed = {}
         self.deleted_unmarked = set()
         # The tokens in `deleted_unmarked` whose delete failed, and left the cluster in ERROR.
         self.broken_by_delete = set()
@@ -99,7 +100,7 @@ class Oracle:
             self.require(kept, "visible", f"{record['name']} was dropped from its ledger")
         for record in records_of(ledger, "cluster"):
             if record["doom"]:
-                self.doomed.add(record["token"])
+                self.doomed.setdefault(record["token"], record["doom"])
             if record["state"] == "gone":
                 self.called_gone.setdefault(record["token"], self.clock.now)
 
