@@ -8,10 +8,11 @@ from provisioner.engine.loop import Loop, Tracked
 from provisioner.engine.reader import Reader
 from provisioner.engine.workers import Lane
 from provisioner.policy.observations import Identified
+from provisioner.policy.ownership import Found
 from provisioner.resources.cluster.identity import NOTE_TIMEOUT, identity_in, read_identity
 from provisioner.resources.leftovers.findings import Subject
 from provisioner.state.identity import ClusterIdentity
-from provisioner.state.records import ClusterRecord, Key
+from provisioner.state.records import ClusterRecord, Key, ResourceRecord
 
 _NOTES = Lane("note", 32)
 # After a signal, a cluster can be read for this many more seconds.
@@ -43,9 +44,10 @@ class Notes:
         if not isinstance(record, ClusterRecord):
             return
         # Any read by GKE shows the cluster's network and age.
-        if record.identity is None and one.found and one.key not in self._identified:
+        found = _if_first(record, one.found)
+        if record.identity is None and found and one.key not in self._identified:
             self._identified.add(one.key)
-            self._observe(subject, identity_in(one.found.details))
+            self._observe(subject, identity_in(found.details))
         # After a signal the delete goes first. The cluster still answers for a while after that.
         just_deleted = cancellation.requested and record.deleting and not record.gone
         if just_deleted and record.doom in ("down", None) and subject.choice == "clean":
@@ -66,6 +68,7 @@ class Notes:
 
     def _read(self, reader: Reader, until: float) -> ClusterIdentity | None:
         found = reader.read(operations=False).found if reader.now() < until else None
+        found = _if_first(reader.record, found)
         # Ending a little early lets a partial result be written before the delete is sent.
         return read_identity(self._loop.world, found.details, until - 0.1) if found else None
 
@@ -76,3 +79,8 @@ class Notes:
         self._identified.add(key := subject.record.key)
         urgent = subject.expects_deletes or identity.leaves_something
         (self._loop.observe if urgent else self._loop.observe_later)(key, [Identified(identity)])
+
+
+def _if_first(record: ResourceRecord, found: Found | None) -> Found | None:
+    """A create can land twice. The second cluster's identity would hide what the first left."""
+    return found if found and found.id == record.id else None

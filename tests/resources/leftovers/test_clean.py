@@ -83,6 +83,19 @@ def test_a_disk_that_another_command_saw_saved_is_kept(store_fails):
         assert left(sim) == ["disk"]
 
 
+def test_the_second_cluster_of_a_create_does_not_hide_what_the_first_left():
+    with leaving("disk") as sim:
+        # The first send lands once its successor's cluster has come and gone.
+        sim.cloud.fault(call="clusters.create", kind="delay", delay=1200, times=1)
+        sim.up(spec(timing={"settle": "30m"}), readiness=True).wait()
+        (disk,) = [one for one in sim.cloud.compute_resources() if one.role]
+        sim.down(until="now").wait()
+        sim.pass_time(HOUR)
+        assert (len(sim.cloud.history), len(sim.where())) == (2, 1)
+        assert sim.down().wait().ok
+        assert disk.gone_at
+
+
 def test_a_kept_disk_is_named_before_the_runs_own_network_is_deleted():
     with leaving("retained_disk") as sim:
         sim.up(spec(create_network=True)).wait()
