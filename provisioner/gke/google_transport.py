@@ -51,7 +51,9 @@ class _CurrentToken(AnonymousCredentials):
         self._source = credentials
 
     def before_request(self, request: Any, method: str, url: str, headers: Any) -> None:
-        self._source.apply(headers)
+        # Only the question for Google's time comes before the first token, and it needs none.
+        if self._source.token:
+            self._source.apply(headers)
 
 
 class _RestTransport(transports.ClusterManagerRestTransport):

@@ -92,6 +92,12 @@ def test_a_temporary_folder_that_takes_no_file_fails_setup_plainly(
     assert (up.code, "Check TMPDIR" in up.err, standing(cloud)) == (1, True, [])
 
 
+@pytest.mark.parametrize("command", ["status", "extend 1h", "janitor", "spares drain", "down"])
+def test_a_command_asks_for_googles_time_before_it_has_a_token(cloud, provision, command):
+    provision("up", "spec.yaml")
+    assert provision(*command.split(), "--token-command", "echo token").code == 0
+
+
 def test_down_rides_out_a_token_command_that_fails_once(cloud, provision):
     provision("up", "spec.yaml")
     once = "sh -c 'test -e failed && echo token || { touch failed; exit 1; }'"
