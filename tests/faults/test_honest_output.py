@@ -105,10 +105,10 @@ def test_ups_share_a_kubeconfig_and_each_down_takes_only_its_own_out(
         write_spec(name=name, file=name)
     ups = [start(*PROVISION, "up", name, "--run-id", name, "--kubeconfig=all") for name in "abc"]
     assert ([up.finish().code for up in ups], contexts("all")) == ([0, 0, 0], ["a", "b", "c"])
-    # A later run has taken the context `b` over.
+    # The context `b` is a live run's, so a later run gets another.
     provision("up", "b", "--run-id", "later", "--kubeconfig=all")
     assert [provision("down", "--run-id", name).code for name in "ab"] == [0, 0]
-    assert contexts("all") == ["b", "c"]
+    assert contexts("all") == ["b.2", "c"]
 
 
 @pytest.mark.parametrize("status", [0, 1])

@@ -18,6 +18,8 @@ Credentials = Callable[[str | None, float], str | None]
 
 _CONNECT_TIMEOUT = 5.0
 _HEADERS = {"Accept": "application/json, */*", "Accept-Encoding": "gzip"}
+# Reads go side by side, and urllib3 warns of each connection that its pool cannot keep.
+_CONNECTIONS = 16
 _SLOW = "connected, but no reply came in time"
 
 
@@ -38,7 +40,11 @@ class HttpTransport:
         from urllib3 import PoolManager
 
         self._server, self._credentials = server, credentials
-        self._pool = HTTPAdapter().proxy_manager_for(proxy, **tls) if proxy else PoolManager(**tls)
+        self._pool = (
+            HTTPAdapter(pool_maxsize=_CONNECTIONS).proxy_manager_for(proxy, **tls)
+            if proxy
+            else PoolManager(maxsize=_CONNECTIONS, **tls)
+        )
         self.close = self._pool.clear
 
     def __call__(self, path: str, timeout: float, rejected: str | None = None) -> tuple[int, bytes]:
