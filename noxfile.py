@@ -105,7 +105,7 @@ def oldest(session):
     python = from_conda_forge(session, "oldest-python", f"python={OLDEST_PYTHON}") / "python"
     lowest = "--resolution", "lowest-direct", "-e", ".[test]"
     programs = environment(session, "oldest", python, *lowest)
-    run_pytest(session, *USERS_OF_DEPENDENCIES, programs=programs)
+    run_pytest(session, "-m", "", *USERS_OF_DEPENDENCIES, programs=programs)
 
 
 @nox.session(tags=["ci"])

@@ -247,6 +247,7 @@ def test_overlapping_blocks_keep_the_handler_until_the_last_has_ended(cloud):
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("entering", [True, False], ids=["entering", "in the block"])
 @pytest.mark.parametrize(
     ("number", "status"),
@@ -271,6 +272,7 @@ def test_a_signal_takes_the_clusters_down(cloud, script, entering, number, statu
     assert (len(cloud.history), standing(cloud)) == (1, [])
 
 
+@pytest.mark.slow
 def test_no_thread_of_ours_takes_a_signal_that_should_wake_the_main_thread(script):
     process = script("""
         from provisioner.emulator import Emulator
@@ -289,6 +291,7 @@ def test_no_thread_of_ours_takes_a_signal_that_should_wake_the_main_thread(scrip
     assert process.wait(60) == 0
 
 
+@pytest.mark.slow
 def test_callbacks_and_commands_get_the_programs_own_signal_mask(script):
     Path("note.py").write_text(
         textwrap.dedent("""
@@ -318,6 +321,7 @@ def test_callbacks_and_commands_get_the_programs_own_signal_mask(script):
     assert masks == {f"{who} {signal.SIGHUP:d}" for who in ("event", "setup", "token")}
 
 
+@pytest.mark.slow
 def test_exiting_sends_the_deletes_that_are_due_even_with_no_new_threads(cloud, script):
     cloud.stockout(A, slow=True, after="2h", compute_shows=False)
     process = script(
@@ -341,6 +345,7 @@ def test_exiting_sends_the_deletes_that_are_due_even_with_no_new_threads(cloud, 
     assert standing(cloud) == [B]
 
 
+@pytest.mark.slow
 def test_a_forked_child_leaves_its_parents_clusters_alone(cloud, script):
     process = script("""
         with provisioner.clusters("spec.yaml"):
@@ -353,6 +358,7 @@ def test_a_forked_child_leaves_its_parents_clusters_alone(cloud, script):
     assert standing(cloud) == [A]
 
 
+@pytest.mark.slow
 def test_importing_everything_installs_no_handler_and_loads_no_google_library(script):
     process = script("""
         from provisioner import *

@@ -10,6 +10,8 @@ import pytest
 
 from tests.support.runs import A
 
+pytestmark = pytest.mark.slow
+
 INT, TERM = signal.SIGINT, signal.SIGTERM
 
 

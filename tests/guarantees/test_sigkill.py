@@ -12,6 +12,8 @@ import provisioner
 from provisioner.emulator import Emulator
 from tests.support.runs import A, B
 
+pytestmark = pytest.mark.slow
+
 PROJECT = "ci-project"
 PROVISION = sys.executable, "-m", "provisioner"
 UP = "up", "spec.yaml", "--run-id", "job"

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 WITH_AND_WITHOUT_XDIST = pytest.mark.parametrize(
     "workers", [[], ["-n", "2"]], ids=["solo", "xdist"]
 )

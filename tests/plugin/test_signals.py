@@ -6,6 +6,8 @@ from signal import SIGINT, SIGKILL, SIGTERM
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 HOLDS = "def test_it(gke_cluster): hold()"
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 # It marks the worker that is about to wait for the clusters.
 WAITS = """
     def test_killed(request):
