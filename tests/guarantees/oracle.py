@@ -149,7 +149,7 @@ class Oracle:
             listed_twice = sum(place.location == new.location for place in profile.places) > 1
             reasons = {"transient", "quota_location", "network", *profile.retry_on * listed_twice}
             first = sum((c.context, c.location) == where for c in earlier.values()) == 1
-            freed = first and self._name_was_taken(new.location, earlier)
+            freed = first and self._name_was_taken(profile, new.location, earlier)
             again = troubles[new.location] & reasons or freed
             self.require(again, "no duplicate", f"{new.context} is made twice in {new.location}")
         if new.location not in troubles and profile.hedge_after is None:
@@ -161,19 +161,18 @@ class Oracle:
                 early = set(listed[: listed.index(location)]) - set(tried[:turn])
                 excuses = {*profile.retry_on, *(LOCATION_ERRORS if racing or early else ())}
                 what = f"{new.profile} left {location} after {sorted(found)}"
-                waiting = racing and self._name_was_taken(location, earlier)
+                waiting = racing and self._name_was_taken(profile, location, earlier)
                 self.require(found & excuses or waiting, "classified", what)
 
-    def _name_was_taken(self, location, earlier):
+    def _name_was_taken(self, profile, location, earlier):
         """Whether a name of the group was taken, perhaps by a cluster of another run of ours."""
-        here = [one for one in earlier.values() if one.location == location]
-        began = min(one.planned_at for one in here)
-        for one in here:
+        began = min(one.planned_at for one in earlier.values() if one.location == location)
+        # A read can show that a name is taken although its create was never sent.
+        for name in profile.contexts:
             named = [
                 c
                 for c in self.cloud.history
-                if (c.name, c.location) == (one.context, one.location)
-                and token_of(c) not in earlier
+                if (c.name, c.location) == (name, location) and token_of(c) not in earlier
             ]
             taken = any((c.gone_at or math.inf) > began for c in named)
             ends = (self.called_gone.get(token_of(c), math.inf) for c in self.ours(named))
