@@ -68,7 +68,7 @@ def _unchanged(run: RunRecord) -> RunRecord:
 
 
 def _can_wait(ledger: Ledger) -> bool:
-    """A bucket takes one write a second, so a run's last `gone` shares its clearing's write."""
+    """A bucket takes one write a second, so the last `gone` waits for the leftovers' deletes."""
     return ledger.run.needs_only_clearing and not ledger.stored.needs_only_clearing
 
 

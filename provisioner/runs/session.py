@@ -115,7 +115,7 @@ class Session:
         return run_in(kubeconfig, record) if (record := self.record) else None
 
     def up(self) -> Run:
-        """Return once the clusters are ready and, unless that goes on behind, cleanup is done."""
+        """Return once the clusters are ready, and after cleanup unless it is in the background."""
         with self._lock:
             if self._closed and not self._up_ended:
                 raise interrupted()

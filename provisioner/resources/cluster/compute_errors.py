@@ -21,7 +21,7 @@ _POLLS_WITHOUT_GROUPS = 12
 
 
 class ComputeErrors:
-    """A part of Up's loop."""
+    """A part of Up's loop. It reports a stockout in a cluster's instance groups as `Suspected`."""
 
     def __init__(self, loop: Loop) -> None:
         self._loop = loop

@@ -43,7 +43,7 @@ class Taken:
 
 
 class Restock:
-    """Owns a job's threads for that. The next `fill`, job, `down` or janitor does what is left."""
+    """Replaces and repairs spares. The next `fill`, job, `down` or janitor does what is left."""
 
     def __init__(self, world: World, spec: Spec) -> None:
         self._world, self.spec = world, spec
