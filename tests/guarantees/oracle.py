@@ -252,6 +252,8 @@ class Oracle:
             self.require(not wanted, "during Up", f"{run.id} is {run.state} but not rolled back")
         if self.in_use.taken_over(process):
             return  # The cleanup has passed to the process that took the run over.
+        if run.state == "ready" and self.clock.now >= (run.expires_at or math.inf):
+            return  # Up stops waiting at the TTL, when all of the run's clusters are due anyway.
         # Up does not stay for a second cluster from a send that lands after the first one's delete.
         deleted = {token_of(c) for c in made if c.gone_at or c.delete_accepted_at}
         for cluster in made:
