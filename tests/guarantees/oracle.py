@@ -61,6 +61,8 @@ class Oracle:
         self.ledgers = {}
         self.creates = {}
         self.called_gone = {}
+        # By token, when a stored ledger first showed the cluster as gone.
+        self._stored_gone = {}
         # The first reason that a ledger gave for deleting each token's cluster.
         self.doomed = {}
         self.deleted_unmarked = set()
@@ -103,6 +105,7 @@ class Oracle:
                 self.doomed.setdefault(record["token"], record["doom"])
             if record["state"] == "gone":
                 self.called_gone.setdefault(record["token"], self.clock.now)
+                self._stored_gone.setdefault(record["token"], self.clock.now)
 
     def creating(self, process, location, body):
         self.counts["creates"] += 1
@@ -175,7 +178,7 @@ class Oracle:
                 if (c.name, c.location) == (name, location) and token_of(c) not in earlier
             ]
             taken = any((c.gone_at or math.inf) > began for c in named)
-            ends = (self.called_gone.get(token_of(c), math.inf) for c in self.ours(named))
+            ends = (self._stored_gone.get(token_of(c), math.inf) for c in self.ours(named))
             if taken and any(end > began for end in ends):
                 return True
         return False
