@@ -63,6 +63,8 @@ class Oracle:
         self.called_gone = {}
         # By token, when a stored ledger first showed the cluster as gone.
         self._stored_gone = {}
+        # The cluster ids that any stored ledger has held.
+        self.stored_ids = set()
         # The first reason that a ledger gave for deleting each token's cluster.
         self.doomed = {}
         self.deleted_unmarked = set()
@@ -101,6 +103,7 @@ class Oracle:
             kept = record["token"] in listed or record["state"] == "gone"
             self.require(kept, "visible", f"{record['name']} was dropped from its ledger")
         for record in records_of(ledger, "cluster"):
+            self.stored_ids.add(record["id"])
             if record["doom"]:
                 self.doomed.setdefault(record["token"], record["doom"])
             if record["state"] == "gone":
