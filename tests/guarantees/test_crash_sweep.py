@@ -31,6 +31,12 @@ def test_what_is_in_use_is_kept_and_the_rest_goes_however_up_is_stopped(scene, h
         play(Case(scene, recoveries(scene, harm)[0], step, harm=harm))
 
 
+def test_an_up_that_is_cut_off_around_its_hand_over_ends():
+    scene = "up has no id"
+    for step in range(len(unharmed(scene)))[-6:]:
+        play(Case(scene, recoveries(scene, "cut off")[0], step, harm="cut off"))
+
+
 @pytest.mark.parametrize("signalled", [False, True])
 def test_a_session_whose_store_hangs_during_its_tests_still_deletes_at_once(signalled):
     with Watched(durations=DURATIONS) as sim:

@@ -1,6 +1,6 @@
 """Nothing else delays a delete, and a leak is bounded."""
 
-from tests.guarantees.breaks import HARMS, KILLS, SWEEP, Break
+from tests.guarantees.breaks import KILLS, SWEEP, Break
 
 _SESSION = f"{SWEEP}::test_a_session_whose_store_hangs_during_its_tests_still_deletes_at_once"
 
@@ -52,6 +52,6 @@ BREAKS = [
         "engine/loop.py",
         "() if assume is _unchanged else self._narrated",
         "()",
-        HARMS,
+        f"{SWEEP}::test_an_up_that_is_cut_off_around_its_hand_over_ends",
     ),
 ]
