@@ -52,9 +52,9 @@ class Workloads:
                 # Leftovers need a ledger or their cluster.
                 if self._story.lost and (cluster.delete_accepted_at or 0) < calm_since:
                     continue
-                # Up rolled it back while the store was away, before any ledger had its id.
+                # It went before any ledger had its id, and so before anybody could use it.
                 unknown = cluster.id not in self._oracle.stored_ids
-                if unknown and token_of(cluster) in self._oracle.deleted_unmarked:
+                if unknown and token_of(cluster) not in self._oracle.in_use.tokens:
                     continue
                 # Nobody is given the second cluster of a create that landed twice.
                 if cluster is not next(
