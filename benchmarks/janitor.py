@@ -45,7 +45,7 @@ def add_run(emulator: Emulator, state: Path, model: RunRecord, number: int) -> s
 def measure(box: Sandbox, model: RunRecord, ledgers: int) -> Cost:
     state, authority = box.folder(), box.folder() / "ca.pem"
     (state / "runs").mkdir()
-    # The janitor never calls Kubernetes, and one fixed endpoint spares a port for each cluster.
+    # One fixed endpoint, which refuses the read of volumes, spares a port for each cluster.
     authority.write_bytes(loopback_tls()[1])
     with Emulator({"kubernetes": {"endpoint": "127.0.0.1:9", "ca_file": authority}}) as emulator:
         names = [add_run(emulator, state, model, number) for number in range(ledgers)]
