@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.runs import A, B
 
+pytestmark = pytest.mark.slow
+
 BRIEF = {"timeout": "1s"}
 RETRY = ["stockout", "bringup"]
 

@@ -7,6 +7,8 @@ import pytest
 
 import provisioner
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def bucket(cloud, monkeypatch):

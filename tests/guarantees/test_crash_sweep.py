@@ -9,6 +9,8 @@ from tests.guarantees.harm import cut_off
 from tests.guarantees.scenes import DURATIONS, SCENES
 from tests.guarantees.watched import Watched
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("scene", SCENES)
 def test_recovery_from_a_kill_after_a_change_leaves_only_strangers(scene):
@@ -58,7 +60,6 @@ def test_a_bare_down_leaves_the_run_of_a_live_session():
         assert len(sim.where()) == 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("scene", SCENES)
 def test_recovery_from_each_other_harm_after_each_change(scene):
     points = turning_points(unharmed(scene))

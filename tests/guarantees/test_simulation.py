@@ -7,6 +7,8 @@ import pytest
 
 from tests.guarantees.simulation import simulate
 
+pytestmark = pytest.mark.slow
+
 SEEDS = 150
 
 
@@ -29,7 +31,6 @@ def test_a_rare_story_breaks_no_promise(seed, story):
     assert story in outcome.happened, "This seed has drifted. Pin one that reaches the story."
 
 
-@pytest.mark.slow
 def test_no_seed_breaks_a_promise_although_every_kind_of_fault_occurs():
     happened = Counter()
     for seed in range(SEEDS):
