@@ -37,7 +37,7 @@ def await_ready(
     sleep: Callable[[float], None] = time.sleep,
     clock: Callable[[], float] = time.monotonic,
     is_reconciling: Callable[[], bool] | None = None,
-    wait_for_gke_until: float = math.inf,
+    wait_for_gke_until: float | None = math.inf,
     on_progress: Callable[[str], None] = lambda line: None,
     on_warning: Callable[[str], None] | None = None,
     started: float | None = None,
@@ -50,7 +50,8 @@ def await_ready(
 
     `is_reconciling` asks GKE whether it is running an operation on the cluster. A healthy cluster
     waits for that to end, but only gets a warning at the timeout or at `wait_for_gke_until`.
-    Warnings go to `on_warning`, or else to `on_progress`.
+    If that is None, it neither waits nor warns. Warnings go to `on_warning`, or else to
+    `on_progress`.
     """
     end = (clock() if started is None else started) + timeout
     survey_end = end + (GRACE_SECONDS if timeout else _SINGLE_SURVEY_SECONDS)
@@ -61,7 +62,10 @@ def await_ready(
         history.add(Survey(replace(kube, deadline=survey_end), expectation, history.restarts))
         out_of_time = clock() >= end
         if history.is_ready(out_of_time=out_of_time) and (
-            out_of_time or not history.ask_gke() or clock() >= wait_for_gke_until
+            out_of_time
+            or wait_for_gke_until is None
+            or not history.ask_gke()
+            or clock() >= wait_for_gke_until
         ):
             break
         if (line := history.progress()) != shown:
@@ -70,7 +74,7 @@ def await_ready(
     warn = on_warning or on_progress
     if history.warning:
         warn(history.warning)
-    if history.reconciling:
+    if history.reconciling and wait_for_gke_until is not None:
         warn(STILL_RECONCILING)
 
 

@@ -80,14 +80,20 @@ class FakeCluster:
 
     def _page(self, resource, namespace, query):
         selector = parse_selector(query.get("labelSelector"))
+        field, _, node = query.get("fieldSelector", "").partition("=")
         matching = [
             each
             for (kind, home, _), each in self.objects.items()
             if kind == resource
             and namespace in (None, home)
             and all(part.met_by(each["metadata"].get("labels", {})) for part in selector)
+            and (field != "spec.nodeName" or each["spec"].get("nodeName", "") == node)
         ]
         start = int(query.get("continue", 0))
         end = start + int(query["limit"])
-        more = {"continue": str(end)} if end < len(matching) else {}
+        more = (
+            {"continue": str(end), "remainingItemCount": len(matching) - end}
+            if matching[end:]
+            else {}
+        )
         return {"metadata": more, "items": matching[start:end]}

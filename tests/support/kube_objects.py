@@ -23,6 +23,7 @@ def node(
     changed=JOINED,
     labels=None,
     gpus=None,
+    tpus=None,
     **capacity,
 ):
     status = {"type": "Ready", "status": "True", "lastTransitionTime": changed}
@@ -37,7 +38,7 @@ def node(
         "status": {
             "conditions": [status, *({"type": alarm, "status": "True"} for alarm in alarms)],
             "capacity": _given(capacity),
-            "allocatable": _given({**capacity, "nvidia.com/gpu": gpus}),
+            "allocatable": _given({**capacity, "nvidia.com/gpu": gpus, "google.com/tpu": tpus}),
             "nodeInfo": {"kubeletVersion": version},
         },
     }
@@ -55,6 +56,7 @@ def pod(
     exit_code=None,
     owner=None,
     labels=None,
+    on="a",
     **container,
 ):
     ready = ready and not waiting and phase == "Running"
@@ -69,7 +71,7 @@ def pod(
     return {
         "kind": "Pod",
         "metadata": _metadata(name, namespace, labels, owner),
-        "spec": {"nodeName": "a", "containers": [_container(container)]},
+        "spec": {"nodeName": on, "containers": [_container(container)]},
         "status": {
             "phase": phase,
             "conditions": [{"type": "Ready", "status": str(ready)}],

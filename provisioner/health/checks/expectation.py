@@ -31,6 +31,7 @@ class ExpectedPool:
     max_pods: int | None = None
     version: str | None = None
     gpus: int | None = None
+    tpus: int | None = None
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,10 @@ class Expectation:
     starts_empty: bool = False
     # The user has yet to install some pool's GPU driver, so the pods that need it cannot start.
     lacks_gpu_driver: bool = False
+    # Only the nodes of `pools` and the system pods on them are read, and nothing else is judged.
+    only_pools: bool = False
+    # The nodes of these pools and the pods on them do not count, since they are to be deleted.
+    ignored_pools: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
         given = [self.namespaces] if isinstance(self.namespaces, str) else self.namespaces

@@ -12,6 +12,7 @@ from provisioner.health.client.kube import Json, condition, has_condition, quant
 from provisioner.nested import dig
 from provisioner.text import counted
 
+POOL_LABEL = "cloud.google.com/gke-nodepool"
 # Kubernetes, the cloud or a network plugin sets these taints on a node that is not fit for pods.
 _UNFIT = re.compile(
     r"node\.kubernetes\.io/(?!os$).*|.*(not-ready|uninitialized|impending-node-termination)"
@@ -28,6 +29,7 @@ class Node:
     taints: tuple[Taint, ...]
     capacity: Mapping[str, str]
     allocatable_gpus: str
+    allocatable_tpus: str
     version: str
     created: str
     # When its Ready condition last changed.
@@ -49,7 +51,7 @@ class Node:
 
     @property
     def pool(self) -> str | None:
-        return self.labels.get("cloud.google.com/gke-nodepool")
+        return self.labels.get(POOL_LABEL)
 
     @property
     def machine_type(self) -> str | None:
@@ -73,6 +75,7 @@ def node_of(document: Json) -> Node:
         taints=taints,
         capacity=dig(document, "status", "capacity") or {},
         allocatable_gpus=dig(document, "status", "allocatable", "nvidia.com/gpu") or "0",
+        allocatable_tpus=dig(document, "status", "allocatable", "google.com/tpu") or "0",
         version=(dig(document, "status", "nodeInfo", "kubeletVersion") or "").removeprefix("v"),
         created=metadata.get("creationTimestamp") or "",
         changed=condition(document, "Ready").get("lastTransitionTime") or "",
@@ -100,7 +103,8 @@ def _why_unready(document: Json) -> str | None:
 def node_problems(nodes: Sequence[Node], expectation: Expectation) -> Iterator[Problem]:
     pools = expectation.pools or ()
     staying = [node for node in nodes if not node.leaving]
-    if not (staying or expectation.starts_empty or any(pool.min_nodes for pool in pools)):
+    may_be_empty = expectation.starts_empty or expectation.only_pools
+    if not (staying or may_be_empty or any(pool.min_nodes for pool in pools)):
         reason = "every one is cordoned" if nodes else "none has registered"
         yield Problem(Ref("Cluster", "nodes"), reason, Outlook.FAILING)
     for node in staying:
@@ -166,9 +170,6 @@ def _differences(pool: ExpectedPool, node: Node) -> Iterator[Problem]:
         yield Problem(ref, "; ".join(wrong), Outlook.HOPELESS, mismatch=True)
     elif unconfirmed and not node.unready:
         yield Problem(ref, f"has not reported its {', '.join(what for what, _, _ in unconfirmed)}")
-    elif pool.gpus and not node.unready and quantity(node.allocatable_gpus) < pool.gpus:
-        reason = f"{node.allocatable_gpus} of {counted(pool.gpus, 'GPU')} allocatable"
-        yield Problem(ref, f"{reason}; check its driver and device plugin")
 
 
 def _unconfirmed_settings(

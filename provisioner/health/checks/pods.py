@@ -39,6 +39,19 @@ def owner_of(pod: Json) -> Ref | None:
     return None
 
 
+def node_name_of(pod: Json) -> str | None:
+    """Return the pod's node. A DaemonSet's pod names its node before it is scheduled there."""
+    if name := dig(pod, "spec", "nodeName"):
+        return str(name)
+    affinity = dig(pod, "spec", "affinity", "nodeAffinity") or {}
+    terms = dig(affinity, "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
+    for term in terms or ():
+        for match in term.get("matchFields") or ():
+            if (match.get("key"), match.get("operator")) == ("metadata.name", "In"):
+                return str(match["values"][0])
+    return None
+
+
 def restarts_of(pod: Json) -> int:
     return sum(status.get("restartCount", 0) for status in _statuses(pod))
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from provisioner.health.checks import control_plane, pods, workloads
-from provisioner.health.checks.expectation import Expectation, parse_selector
-from provisioner.health.checks.nodes import Node, node_of, node_problems, reserved_by
+from provisioner.health.checks import control_plane, pods, scope, workloads
+from provisioner.health.checks.accelerators import accelerator_problems
+from provisioner.health.checks.expectation import Expectation
+from provisioner.health.checks.nodes import Node, node_problems, reserved_by
 from provisioner.health.checks.problems import Outlook, Problem, Ref
 from provisioner.health.client.kube import Json, Kube, has_condition
 from provisioner.nested import dig
@@ -38,6 +39,7 @@ class Survey:
     nodes: Sequence[Node] = ()
     restarts: dict[Ref, int] = field(default_factory=dict)
     warning: str | None = None
+    _ignored: scope.Ignored = field(default_factory=scope.Ignored)
     # These namespaces have pods that the spec itself leaves without a node.
     _namespaces_pending_by_design: set[str] = field(default_factory=set)
     # The rest is about the pods of each workload, and is judged once that has been read too.
@@ -57,6 +59,7 @@ class Survey:
             return
         if self.expectation.covers_nodes:
             self.check_nodes()
+        if self.expectation.covers_nodes and not self.expectation.only_pools:
             self.problems += control_plane.service_account_problems(self.kube)
         if self.expectation.workloads:
             self.check_workloads()
@@ -66,24 +69,56 @@ class Survey:
             self.problems.append(problem)
 
     def check_nodes(self) -> None:
-        self.nodes = [node_of(document) for document in self.kube.items("nodes")]
+        found, ignored = (
+            scope.read_nodes(self.kube, self.expectation),
+            self.expectation.ignored_pools,
+        )
+        self.nodes = [node for node in found if node.pool not in ignored]
+        self._ignored.nodes = [node for node in found if node.pool in ignored]
         if self.expectation.pools is None and self._is_idle_autopilot():
             self.expectation = replace(self.expectation, starts_empty=True)
         self.problems += node_problems(self.nodes, self.expectation)
-        if not self.expectation.starts_empty and (
+        self.problems += accelerator_problems(self.nodes, self.expectation)
+        if not (self.expectation.starts_empty or self.expectation.only_pools) and (
             keys := reserved_by(self.nodes, self.expectation)
         ):
             self.warning = f"every node is tainted, so a pod must tolerate {' or '.join(keys)}."
 
     def check_workloads(self) -> None:
+        if self.expectation.only_pools:
+            self._check_system_pods_of_nodes()
+        else:
+            self._check_namespaces()
+
+    def _check_system_pods_of_nodes(self) -> None:
+        """Workloads are not read, since their counts speak of the whole cluster."""
+        staying = [node for node in self.nodes if not node.leaving]
+        has_pods = set()
+        try:
+            for pod in scope.pods_on(self.kube, "kube-system", staying):
+                has_pods.add(pods.node_name_of(pod))
+                self._check_pod(pod)
+        finally:
+            self._report_pods_without_workload()
+        # GKE gives each Linux node daemons, which may be created a moment after it is Ready.
+        self.problems += [
+            Problem(Ref("Node", node.name), "has no system pod yet")
+            for node in staying
+            if not (node.name in has_pods or node.unready)
+            and node.labels.get("kubernetes.io/os") != "windows"
+        ]
+
+    def _report_pods_without_workload(self) -> None:
+        self.problems += [problem for each in self._unhealthy_pods.values() for _, problem in each]
+        self._unhealthy_pods.clear()
+
+    def _check_namespaces(self) -> None:
         matched = 0
         for namespace in self.expectation.namespaces or (None,):
             try:
                 found = self._check_pods(namespace) + self._check_controllers(namespace)
             finally:
-                # These pods have no workload that was read.
-                self.problems += [p for each in self._unhealthy_pods.values() for _, p in each]
-                self._unhealthy_pods.clear()
+                self._report_pods_without_workload()
             matched += found
             if namespace and not found:
                 self.problems += control_plane.namespace_problems(self.kube, namespace)
@@ -131,16 +166,22 @@ class Survey:
         return namespace in covered and namespace not in self._namespaces_pending_by_design
 
     def _check_pods(self, namespace: str | None) -> int:
-        count = 0
+        count, judged = 0, {node.name for node in self.nodes}
         for pod in self.kube.items("pods", namespace, labelSelector=self.expectation.selector):
-            ref = pods.ref_of("Pod", pod)
-            self.visit(ref, pod)
-            if not pod["metadata"].get("deletionTimestamp"):
-                count += 1
-                self._check_pod(ref, pod)
+            count += not pod["metadata"].get("deletionTimestamp")
+            # The pods of a deleted pool outlast its nodes, so a node that is not listed is ignored.
+            node = pods.node_name_of(pod) if self.expectation.ignored_pools else None
+            if node and node not in judged:
+                self._ignored.add(pod, node)
+            else:
+                self._check_pod(pod)
         return count
 
-    def _check_pod(self, ref: Ref, pod: Json) -> None:
+    def _check_pod(self, pod: Json) -> None:
+        ref = pods.ref_of("Pod", pod)
+        self.visit(ref, pod)
+        if pod["metadata"].get("deletionTimestamp"):
+            return
         phase = dig(pod, "status", "phase")
         self.restarts[ref] = restarts = pods.restarts_of(pod)
         steady = restarts <= self.earlier_restarts.get(ref, restarts)
@@ -165,7 +206,7 @@ class Survey:
 
     def _check_controllers(self, namespace: str | None) -> int:
         count = 0
-        for ref, workload in self._selected_workloads(namespace):
+        for ref, workload in workloads.selected(self.kube, namespace, self.expectation.selector):
             count += 1
             self.visit(ref, workload)
             self._check_workload(ref, workload)
@@ -179,7 +220,13 @@ class Survey:
         unhealthy = self._unhealthy_pods.pop(ref, [])
         self.problems += [problem for revision, problem in unhealthy if revision not in old]
         explained = bool(revisions - old) or ref in self._has_excused_pod
-        if problem := workloads.workload_problem(ref, workload, pods_explain=explained):
+        if ref.kind != "DaemonSet" and self._ignored.has_unready_pod_of(ref):
+            # A workload that has no ready pod elsewhere serves nobody, so it is waited for.
+            explained |= ref in self._has_ready_pod
+        share = self._ignored.share_of(self.kube, ref, workload)
+        if problem := workloads.workload_problem(
+            ref, workload, pods_explain=explained, ignored=share
+        ):
             if pod := self._failed_pods.get(ref):
                 reason, literals = (
                     f"{problem.reason}: {pod.reason}",
@@ -195,15 +242,3 @@ class Survey:
             for revision, pod in unhealthy
             if revision in old
         ]
-
-    def _selected_workloads(self, namespace: str | None) -> Iterator[tuple[Ref, Json]]:
-        requirements = parse_selector(self.expectation.selector)
-        for kind, resource in workloads.KINDS.items():
-            for workload in self.kube.items(resource, namespace):
-                # Its pods' labels win over its own, as `-l app!=db` is meant to leave those out.
-                labels = {
-                    **(workload["metadata"].get("labels") or {}),
-                    **(dig(workload, "spec", "template", "metadata", "labels") or {}),
-                }
-                if all(requirement.met_by(labels) for requirement in requirements):
-                    yield pods.ref_of(kind, workload), workload

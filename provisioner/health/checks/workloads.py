@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from provisioner.health.checks.expectation import parse_selector
+from provisioner.health.checks.pods import ref_of
 from provisioner.health.checks.problems import Outlook, Problem, Ref
 from provisioner.health.client.kube import Json, Kube, condition, has_condition
 from provisioner.health.client.transport import KubeError
@@ -11,7 +14,7 @@ from provisioner.health.redaction import literals_of
 from provisioner.nested import dig
 from provisioner.text import counted
 
-KINDS = {
+_KINDS = {
     "Deployment": "deployments",
     "DaemonSet": "daemonsets",
     "StatefulSet": "statefulsets",
@@ -20,26 +23,46 @@ KINDS = {
 _REVISION = "deployment.kubernetes.io/revision"
 
 
-class _Counts(NamedTuple):
-    desired: int
-    created: int
-    ready: int
+class Counts(NamedTuple):
+    desired: int = 0
+    created: int = 0
+    ready: int = 0
     # A pod is available once it has been ready for the workload's `minReadySeconds`.
-    available: int
-    updated: int
+    available: int = 0
+    updated: int = 0
+
+
+def selected(kube: Kube, namespace: str | None, selector: str | None) -> Iterator[tuple[Ref, Json]]:
+    """Yield the workloads whose pods the selector matches."""
+    requirements = parse_selector(selector)
+    for kind, resource in _KINDS.items():
+        for workload in kube.items(resource, namespace):
+            # Its pods' labels win over its own, as `-l app!=db` is meant to leave those out.
+            labels = {
+                **(workload["metadata"].get("labels") or {}),
+                **(dig(workload, "spec", "template", "metadata", "labels") or {}),
+            }
+            if all(requirement.met_by(labels) for requirement in requirements):
+                yield ref_of(kind, workload), workload
 
 
 def pod_spec_of(workload: Json) -> Json:
     return dig(workload, "spec", "template", "spec") or {}
 
 
-def workload_problem(ref: Ref, workload: Json, *, pods_explain: bool) -> Problem | None:
-    """`pods_explain` says that some pod of it is already reported, or is excused."""
+def workload_problem(
+    ref: Ref, workload: Json, *, pods_explain: bool, ignored: Counts
+) -> Problem | None:
+    """`pods_explain` says that some pod of it is already reported, or is excused.
+
+    `ignored` is taken off the workload's own counts.
+    """
     if workload["metadata"].get("deletionTimestamp"):
         return None
-    found = (
-        _judge_job(workload) if ref.kind == "Job" else _judge_rollout(ref, workload, pods_explain)
-    )
+    if ref.kind == "Job":
+        found = _judge_job(workload)
+    else:
+        found = _judge_rollout(ref, workload, pods_explain, ignored)
     if not found:
         return None
     return Problem(ref, *found, literals=literals_of(pod_spec_of(workload)))
@@ -85,10 +108,13 @@ def _is_observed(workload: Json) -> bool:
     return observed >= int(workload["metadata"].get("generation", 0))
 
 
-def _judge_rollout(ref: Ref, workload: Json, pods_explain: bool) -> tuple[str, Outlook] | None:
+def _judge_rollout(
+    ref: Ref, workload: Json, pods_explain: bool, ignored: Counts
+) -> tuple[str, Outlook] | None:
     if not _is_observed(workload):
         return "its controller has not acted on it yet", Outlook.STARTING
-    counts = _counts(ref.kind, workload)
+    pairs = zip(_counts(ref.kind, workload), ignored, strict=True)
+    counts = Counts(*(max(total - share, 0) for total, share in pairs))
     desired, created, ready, available, _ = counts
     rollout = _unfinished_rollout(ref.kind, workload, counts)
     if available >= desired and not rollout:
@@ -108,7 +134,7 @@ def _judge_rollout(ref: Ref, workload: Json, pods_explain: bool) -> tuple[str, O
     return rollout or f"{available} of {pods} ready for minReadySeconds", Outlook.STARTING
 
 
-def _counts(kind: str, workload: Json) -> _Counts:
+def _counts(kind: str, workload: Json) -> Counts:
     status = workload.get("status") or {}
     if kind == "DaemonSet":
         desired = status.get("desiredNumberScheduled", 0)
@@ -118,10 +144,10 @@ def _counts(kind: str, workload: Json) -> _Counts:
         # kubectl does not wait for a StatefulSet's `minReadySeconds`.
         available = "availableReplicas" if kind == "Deployment" else "readyReplicas"
         fields = f"replicas readyReplicas {available} updatedReplicas"
-    return _Counts(desired, *(status.get(name, 0) for name in fields.split()))
+    return Counts(desired, *(status.get(name, 0) for name in fields.split()))
 
 
-def _unfinished_rollout(kind: str, workload: Json, counts: _Counts) -> str | None:
+def _unfinished_rollout(kind: str, workload: Json, counts: Counts) -> str | None:
     strategy = dig(workload, "spec", "updateStrategy") or {}
     if strategy.get("type") == "OnDelete":
         return None

@@ -30,16 +30,18 @@ def write_bundle(
     gke: Mapping[str, Any] | None = None,
     kube: Kube | None = None,
     namespaces: Sequence[str] = (),
+    pools: Sequence[str] = (),
     timeout: float = BUNDLE_TIMEOUT,
 ) -> Path:
     """Write the bundle into `folder` and return the path of its summary.
 
     `gke` holds the API's JSON under "operation" and "cluster". Whatever cannot be read from
-    the cluster within `timeout` seconds is noted in the summary, and raises nothing.
+    the cluster within `timeout` seconds is noted in the summary, and raises nothing. With `pools`,
+    only their nodes and the system pods on those are read.
     """
     kept = extract(gke or {})
     if kube:
-        findings = collect(kube, namespaces, timeout)
+        findings = collect(kube, namespaces, pools, timeout)
     else:
         findings = Findings(gaps=["The cluster was not read: there was no endpoint to connect to."])
     files = {

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from provisioner.durations import format_duration
 from provisioner.errors import ProvisionError
-from provisioner.health.checks.expectation import Expectation
+from provisioner.health.checks.expectation import Expectation, ExpectedPool
 from provisioner.health.checks.nodes import Node
 from provisioner.health.checks.problems import Problem, Ref
 from provisioner.health.checks.survey import Survey
@@ -44,12 +44,18 @@ class Findings:
         self.cpu_limits.update(dict.fromkeys(tight_cpu_limits(ref, document)))
 
 
-def collect(kube: Kube, namespaces: Sequence[str], timeout: float) -> Findings:
+def collect(
+    kube: Kube, namespaces: Sequence[str], pools: Sequence[str], timeout: float
+) -> Findings:
     """Return within `timeout`, with whatever has been read by then."""
     # One read that hangs must leave time for the others.
     kube = kube.within(timeout, per_request=min(timeout / 3, REQUEST_TIMEOUT))
     found = Findings()
-    survey = Survey(kube, Expectation(namespaces), visit=found.note)
+    expectation = Expectation(namespaces)
+    if pools:
+        named = tuple(ExpectedPool(name, 0) for name in pools)
+        expectation = Expectation(["kube-system"], pools=named, only_pools=True)
+    survey = Survey(kube, expectation, visit=found.note)
     scopes = survey.expectation.namespaces or (None,)
     steps: dict[str, Callable[[], None]] = {
         "the API server's health": survey.check_server,
@@ -75,6 +81,11 @@ def collect(kube: Kube, namespaces: Sequence[str], timeout: float) -> Findings:
             found.gaps.append(f"Stopped reading after {format_duration(timeout)}.")
             break
     found.nodes, found.problems = survey.nodes, worst_first(survey.problems)
+    if pools:
+        # The rest of the cluster may be somebody else's, and a bundle is often published.
+        read = {*found.literals, *(Ref("Node", node.name) for node in found.nodes)}
+        found.events = [event for event in found.events if event.ref in read]
+        found.outages = [event for event in found.outages if event.ref in read]
     return found
 
 
