@@ -9,7 +9,7 @@ from functools import partial
 from provisioner.engine.deadlines import call_by
 from provisioner.engine.world import World
 from provisioner.errors import ProvisionError
-from provisioner.fleet.prices import hourly_price
+from provisioner.fleet.prices import CLUSTER_FEE, node_price
 from provisioner.gke import labels
 from provisioner.gke.classification import with_advice
 from provisioner.gke.client import CallError
@@ -39,6 +39,7 @@ class ListedCluster:
     time_left: float | None
     vcpu_hours: float | None
     estimated_cost: float | None
+    why_no_cost: str | None
 
 
 @dataclass(frozen=True)
@@ -73,18 +74,13 @@ def describe(cluster: GkeCluster, now: float) -> ListedCluster:
     expires_at = labels.expiry(found) if ours else None
     age = None if created_at is None else max(now - created_at, 0)
     autopilot = bool(dig(cluster.json, "autopilot", "enabled"))
-    pools = [] if autopilot else _present_pools(cluster)
+    first = [] if autopilot else pools_of(cluster.json, cluster.address.location)
+    present = None if autopilot else _present_pools(cluster, first)
     machines = Counter[str]()
-    for pool in pools:
+    for pool in first if present is None else present:
         machines[pool.choice.machine] += pool.nodes
-
-    # A failed create may have got any number of its nodes, and Autopilot bills by the pod.
-    nodes_unknown = autopilot or (
-        cluster.status == "ERROR" and "currentNodeCount" not in cluster.json
-    )
-    hours = None if age is None or nodes_unknown else age / 3600
-    # The fee in this channel depends on whether the version has left standard support.
-    extended = dig(cluster.json, "releaseChannel", "channel") == "EXTENDED"
+    hours = None if age is None else age / 3600
+    price, why_no_cost = _hourly_price(cluster, present)
     return ListedCluster(
         name=cluster.address.name,
         location=cluster.address.location,
@@ -97,18 +93,52 @@ def describe(cluster: GkeCluster, now: float) -> ListedCluster:
         machines=dict(+machines),
         age=age,
         time_left=None if expires_at is None else expires_at - now,
-        vcpu_hours=_times(hours, _vcpus(pools)),
-        estimated_cost=_times(hours, None if extended else hourly_price(pools)),
+        vcpu_hours=None if present is None else _times(hours, _vcpus(present)),
+        estimated_cost=_times(hours, price),
+        why_no_cost=why_no_cost,
     )
 
 
-def _present_pools(cluster: GkeCluster) -> list[Pool]:
-    """GKE gives a pool's first size, and the present size only of the cluster as a whole."""
-    pools = pools_of(cluster.json, cluster.address.location)
-    present = cluster.json.get("currentNodeCount")
-    if present is not None and len({pool.choice.machine for pool in pools}) == 1:
-        return [replace(pools[0], nodes=int(present))]
-    return pools
+def _present_pools(cluster: GkeCluster, pools: list[Pool]) -> list[Pool] | None:
+    """Return the pools with the nodes that they have now, or None if that cannot be told.
+
+    GKE gives a pool's first size, and the present size only of the cluster as a whole.
+    """
+    if (present := cluster.json.get("currentNodeCount")) is None:
+        # A failed create may have got any number of its nodes.
+        return None if cluster.status == "ERROR" else pools
+    if int(present) == sum(pool.nodes for pool in pools):
+        return pools
+    changing = [pool for pool in pools if _may_differ_from_first_size(pool)]
+    steady = [pool for pool in pools if pool not in changing]
+    if (rest := int(present) - sum(pool.nodes for pool in steady)) < 0 or not changing:
+        # Somebody has resized a pool, and it may be any.
+        steady, changing, rest = [], pools, int(present)
+    if not rest:
+        return steady
+    alike = len({(pool.choice.machine, node_price(pool)) for pool in changing}) == 1
+    return [*steady, replace(changing[0], nodes=rest)] if alike else None
+
+
+def _may_differ_from_first_size(pool: Pool) -> bool:
+    autoscaled = dig(pool.json, "autoscaling", "enabled")
+    return bool(autoscaled) or pool.json.get("status", "RUNNING") != "RUNNING"
+
+
+def _hourly_price(cluster: GkeCluster, pools: list[Pool] | None) -> tuple[float | None, str | None]:
+    """Return the price of the cluster and its nodes, or else why there is none."""
+    if dig(cluster.json, "autopilot", "enabled"):
+        return None, "Autopilot bills by the Pod"
+    if dig(cluster.json, "releaseChannel", "channel") == "EXTENDED":
+        return None, "the extended channel's fee depends on the version"
+    if pools is None:
+        return None, "GKE does not say how many nodes each pool has now"
+    total = CLUSTER_FEE
+    for pool in (pool for pool in pools if pool.nodes):
+        if (price := node_price(pool)) is None:
+            return None, f"no price for {pool.choice.supply}"
+        total += price * pool.nodes
+    return total, None
 
 
 def _vcpus(pools: list[Pool]) -> int | None:

@@ -45,6 +45,8 @@ def lines(inventory: Inventory, *, everything: bool) -> Iterator[str]:
         for cluster, row in zip(shown, rows, strict=True):
             yield from row
             yield from wrapped(_details(cluster), "  ")
+            if cluster.why_no_cost:
+                yield from wrapped(f"no estimate: {cluster.why_no_cost}", "  ")
         yield ""
         yield from wrapped(_totals(shown, project))
     elif not inventory.missing_zones:
@@ -100,16 +102,15 @@ def _details(cluster: ListedCluster) -> str:
 def _totals(clusters: Sequence[ListedCluster], project: str) -> str:
     hours = [one.vcpu_hours for one in clusters if one.vcpu_hours is not None]
     costs = [one.estimated_cost for one in clusters if one.estimated_cost is not None]
-
-    def part(known: Sequence[float]) -> str:
-        return f" for {len(known):,} of them" * (len(known) < len(clusters))
-
     text = f"{counted(len(clusters), 'cluster')} in {project}."
     if hours:
-        text += f" {sum(hours):,.1f} vCPU-hours so far{part(hours)}."
+        part = f" for {len(hours):,} of them" * (len(hours) < len(clusters))
+        text += f" {sum(hours):,.1f} vCPU-hours so far{part}."
     if costs:
         text += (
-            f" About ${sum(costs):,.2f}{part(costs)}: an estimate from {prices.REGION}'s list "
+            f" About ${sum(costs):,.2f}: an estimate from {prices.REGION}'s list "
             f"prices of {prices.AS_OF}, without disks, traffic or discounts."
         )
+        if left_out := len(clusters) - len(costs):
+            text += f" It leaves out {counted(left_out, 'cluster')} with no estimate."
     return text

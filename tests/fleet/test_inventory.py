@@ -54,7 +54,8 @@ def test_it_shows_what_runs_from_one_listing_and_no_ledger():
         "  3 x e2-medium, spare, run spare-0000000000000001, owner nightly",
         "",
         "2 clusters in ci-project. 30.2 vCPU-hours so far. About $1.21: an estimate from",
-        "us-central1's list prices of August 2026, without disks, traffic or discounts.",
+        "us-central1's list prices of September 2026, without disks, traffic or",
+        "discounts.",
         "--all also shows 1 cluster that provision did not make.",
     ]
     *_, spare, theirs = inventory_report.document([], [inventory], everything=True)["clusters"]
@@ -68,27 +69,75 @@ def test_a_cluster_that_real_gke_described(shared):
     cluster = GkeCluster(AT, real)
     found = describe(cluster, cluster.created_at + 36000)
     assert (found.machines, found.vcpu_hours) == ({"n4-standard-2": 1}, 20)
-    assert found.estimated_cost == pytest.approx(10 * (0.10 + 0.181 / 2))
+    assert found.estimated_cost == pytest.approx(10 * (0.10 + 0.0907))
+
+
+def cards(name, count=1):
+    return [{"acceleratorType": name, "acceleratorCount": str(count)}]
+
+
+RESERVED = {"consumeReservationType": "SPECIFIC_RESERVATION", "values": ["ours"]}
+SYSTEM, AUTOSCALED = pool("e2-medium"), {"autoscaling": {"enabled": True}}
 
 
 @pytest.mark.parametrize(
-    ("fields", "vcpu_hours", "dollars"),
+    ("machine", "config", "listed"),
     [
-        ({"nodePools": [pool("n2-standard-8", spot=True)], "currentNodeCount": 5}, 400, 10.2),
-        ({"nodePools": [pool("e2-medium"), pool("g2-standard-4", 1)]}, 80, 8.74),
-        ({"nodePools": [pool("e2-medium"), pool("a2-highgpu-1g", 0)]}, 40, 1.67),
-        ({"nodePools": [pool("n2-highmem-4")]}, 40, None),
-        ({"nodePools": [pool("g2-standard-8")]}, 80, None),
-        ({"nodePools": [pool("n2-standard-4", accelerators=[{"acceleratorType": "x"}])]}, 40, None),
-        ({"nodePools": [pool("a2-highgpu-1g")]}, None, None),
-        ({"releaseChannel": {"channel": "EXTENDED"}}, 20, None),
-        ({"autopilot": {"enabled": True}}, None, None),
-        ({"createTime": "soon"}, None, None),
+        ("n2-standard-8", {"spot": True}, 0.233),
+        ("n1-highmem-8", {"preemptible": True}, 0.281),
+        ("n1-standard-4", {"accelerators": cards("nvidia-tesla-t4", 2)}, 0.190 + 2 * 0.35),
+        ("g2-standard-24", {"accelerators": cards("nvidia-l4", 2)}, 2.001),
+        ("g2-standard-24", {}, 2.001),
+        ("a3-highgpu-8g", {"reservationAffinity": RESERVED}, 88.49),
+        ("a3-highgpu-8g", {"spot": True}, 52.962),
+        ("a4-highgpu-8g", {"flexStart": True}, 64.44),
+        ("ct6e-standard-4t", {}, 10.8),
     ],
 )
-def test_a_figure_is_blank_where_any_part_of_it_is_unknown(fields, vcpu_hours, dollars):
+def test_a_node_costs_what_its_source_lists_for_the_whole_machine(machine, config, listed):
+    found = after_ten_hours(nodePools=[pool(machine, 1, **config)])
+    assert found.estimated_cost / 10 - 0.10 == pytest.approx(listed, abs=0.001)
+    assert found.why_no_cost is None
+
+
+@pytest.mark.parametrize(
+    ("fields", "vcpu_hours", "why"),
+    [
+        ({"nodePools": [pool("c3-highmem-4")]}, 40, "no price for c3-highmem-4"),
+        ({"nodePools": [pool("g4-standard-6")]}, 60, "no price for g4-standard-6"),
+        ({"nodePools": [pool("g2-standard-4", flexStart=True)]}, 40, "g2-standard-4+flex_start"),
+        ({"nodePools": [pool("n1-standard-4", accelerators=cards("x"))]}, 40, "n1-standard-4+x"),
+        ({"nodePools": [pool("ct6e-standard-4t", spot=True)]}, None, "ct6e-standard-4t+spot"),
+        ({"nodePools": [pool("a4-highgpu-8g", reservationAffinity=RESERVED)]}, None, "a4-highgpu"),
+        ({"releaseChannel": {"channel": "EXTENDED"}}, 20, "extended channel"),
+        ({"autopilot": {"enabled": True}}, None, "Autopilot"),
+        ({"nodePools": [SYSTEM, pool("g2-standard-4")], "currentNodeCount": 7}, None, "each pool"),
+    ],
+)
+def test_a_cost_is_blank_where_any_part_of_it_is_unknown_and_says_why(fields, vcpu_hours, why):
     found = after_ten_hours(**fields)
-    assert (found.vcpu_hours, found.estimated_cost) == pytest.approx((vcpu_hours, dollars))
+    assert (found.vcpu_hours, found.estimated_cost) == (vcpu_hours, None)
+    assert why in found.why_no_cost
+
+
+def test_a_cluster_of_unknown_age_has_no_figures():
+    found = after_ten_hours(createTime="soon")
+    assert (found.vcpu_hours, found.estimated_cost) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("further", "present", "gpu_nodes"),
+    [
+        ([pool("a2-highgpu-1g", 1)], 3, 1),
+        ([pool("a2-highgpu-1g", 0) | AUTOSCALED], 2, 0),
+        ([pool("a2-highgpu-1g", 0) | AUTOSCALED], 6, 4),
+        ([pool("a3-highgpu-8g") | {"status": "PROVISIONING"}, pool("a2-highgpu-1g")], 4, 2),
+    ],
+)
+def test_the_nodes_of_now_are_counted_in_the_pools_that_can_have_them(further, present, gpu_nodes):
+    found = after_ten_hours(nodePools=[SYSTEM, *further], currentNodeCount=present)
+    assert found.machines == {"e2-medium": 2} | ({"a2-highgpu-1g": gpu_nodes} if gpu_nodes else {})
+    assert found.estimated_cost == pytest.approx(10 * (0.167 + gpu_nodes * 3.6734))
 
 
 def test_long_and_foreign_text_fits_80_columns_as_text():
@@ -100,7 +149,8 @@ def test_long_and_foreign_text_fits_80_columns_as_text():
     assert max(map(len, lines)) <= 80
     assert not [line for line in lines if "\x1b" in line or line.lstrip().startswith("::")]
     assert (lines[1], lines[2].split()[3]) == ("n" * 39, "expired")
-    assert "for 1 of them: an estimate" in " ".join(lines)
+    assert "  no estimate: Autopilot bills by the Pod" in lines
+    assert " ".join(lines).endswith("It leaves out 1 cluster with no estimate.")
 
 
 def test_a_refusal_names_the_role():
