@@ -16,7 +16,7 @@ def key_digests(spec: Spec, projects: Mapping[str, str], salt: str) -> dict[str,
     values["up"] = [profile.name for profile in spec.up]
     for profile in spec.up:
         # What an entry means depends on the layers below it, so its effect is digested.
-        entries = [(place.location, place.overrides) for place in profile.places[1:]]
+        entries = [(at.location, at.overrides) for at in profile.places[1:] if not at.variant]
         own = profile.content() | {"project": projects[profile.name], "retry_locations": entries}
         values |= {f"{profile.name}.{key}": value for key, value in own.items() if key != "name"}
     return {key: fingerprint([salt, key, value])[:16] for key, value in values.items()}

@@ -1,18 +1,18 @@
 """Defines a profile: a group of like clusters with one ordered list of locations."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from provisioner.spec.commands import OR_OFF, Command, Readiness
+from provisioner.spec.places import Place, places_of
 from provisioner.spec.reading.keys import drop_misplaced
-from provisioner.spec.reading.section import CommaList, Item, ListOf, fingerprint, listed
+from provisioner.spec.reading.section import CommaList, Item, ListOf, listed
 from provisioner.spec.reading.tree import Faults, Node
 from provisioner.spec.request.conflicts import location_faults, settings_faults
 from provisioner.spec.settings.cluster import Settings
 from provisioner.spec.settings.layers import overlay
-from provisioner.spec.values.locations import Location, is_wildcard, known_zones, region_of
+from provisioner.spec.values.locations import Location
 from provisioner.spec.values.names import MAX_NAME, Name, name_stem
 from provisioner.spec.values.scalars import (
     DURATION_OR_OFF,
@@ -33,17 +33,7 @@ RetryClass = Literal[
 _RetryClass = Annotated[RetryClass, one_of(RetryClass, "a class to retry on")]
 
 
-@dataclass(frozen=True)
-class Place:
-    """One entry in a profile's list of locations, with the settings that hold there."""
-
-    location: str
-    settings: Settings
-    # Places with equal overrides have equal text here. Values are hashed, as they may be secret.
-    overrides: str = ""
-
-
-class Fallback(Settings):
+class RetryLocation(Settings):
     """An entry of `retry_locations`: a location, or a mapping that overrides settings there."""
 
     example: ClassVar[str] = "a location, or one with overrides: {location: us-east1-b, spot: no}"
@@ -75,12 +65,14 @@ class Defaults(Settings):
     """Name the clusters NAME, or NAME-0, NAME-1, with no random suffix."""
     location: Location = ""
     """A zone, a region, or a region's zones: us-central1-*."""
-    retry_locations: Annotated[tuple[Item[Fallback], ...], listed(commas=True, most=100)] = ()
+    retry_locations: Annotated[tuple[Item[RetryLocation], ...], listed(commas=True, most=100)] = ()
     """Where to go next, in order."""
     retry_on: CommaList[_RetryClass] = ("stockout",)
     """The error classes that move the profile on. A list replaces the default, stockout."""
     retry_patterns: ListOf[Regex] = ()
     """Regular expressions for further errors that move the profile on."""
+    retry_for: Annotated[float | None, duration(0.001, OFF), DURATION_OR_OFF] = None
+    """When every choice has had a stockout, go round again until this much time has passed."""
     colocate: Flag = True
     """Move the whole group when one cluster fails, so that all end in one location."""
     shuffle: Flag = False
@@ -124,9 +116,10 @@ class Profile(Defaults):
             count: int = ...,
             project: str | None = ...,
             exact_name: bool = ...,
-            retry_locations: str | Sequence[str | Mapping[str, object] | Fallback] = ...,
+            retry_locations: str | Sequence[str | Mapping[str, object] | RetryLocation] = ...,
             retry_on: Sequence[RetryClass] = ...,
             retry_patterns: Sequence[str] = ...,
+            retry_for: float | str | None = ...,
             colocate: bool = ...,
             shuffle: bool = ...,
             hedge_after: float | str | None = ...,
@@ -139,6 +132,11 @@ class Profile(Defaults):
             autopilot: bool = ...,
             machine_type: str | None = ...,
             num_nodes: int | None = ...,
+            node_locations: str | Sequence[str] = ...,
+            fallbacks: str | Sequence[str | Mapping[str, object]] = ...,
+            flex_start: bool | None = ...,
+            tpu_topology: str | None = ...,
+            existing_cluster: str | None = ...,
             labels: Mapping[str, object] | str = ...,
             **settings: object,
         ) -> None: ...
@@ -162,11 +160,20 @@ class Profile(Defaults):
         )
 
     @cached_property
-    def places(self) -> tuple[Place, ...]:
-        """`location` and then `retry_locations`."""
+    def entries(self) -> tuple[tuple[str, Settings], ...]:
+        """`location` and then `retry_locations`, each with the keys that hold there."""
         own = overlay(Settings, self, Settings.from_valid({}, {}))
-        fallbacks = (_place(own, fallback) for fallback in self.retry_locations)
-        return (Place(self.location, own), *fallbacks)
+
+        def settings(entry: RetryLocation) -> Settings:
+            return own if entry.model_fields_set == {"location"} else overlay(Settings, own, entry)
+
+        others = ((entry.location, settings(entry)) for entry in self.retry_locations)
+        return ((self.location, own), *others)
+
+    @cached_property
+    def places(self) -> tuple[Place, ...]:
+        """Every entry with the default pool's own machine, and then with each of its fallbacks."""
+        return places_of(self.entries)
 
     def with_places(self, places: Sequence[Place]) -> "Profile":
         """Return a copy that has these places, whatever its own keys say."""
@@ -182,37 +189,9 @@ class Profile(Defaults):
                 f"gives a name of {length} characters. With exact_name the most is {MAX_NAME}."
             )
             yield self.where("name"), problem
-        for place, entry in zip(self.places, (self, *self.retry_locations), strict=True):
-            if entry is self or place.overrides:
-                yield from settings_faults(place.settings)
-            if place.location:
-                yield from location_faults(place.settings, place.location, entry.where("location"))
-
-
-def _place(own: Settings, fallback: Fallback) -> Place:
-    if fallback.model_fields_set == {"location"}:
-        return Place(fallback.location, own)
-    settings = overlay(Settings, own, fallback)
-    ours, theirs = own.content(), settings.content()
-    keys = sorted(ours | theirs)
-    changed = {key: theirs.get(key) for key in keys if theirs.get(key) != ours.get(key)}
-    overrides = f"{','.join(changed)}#{fingerprint(changed)[:12]}" if changed else ""
-    return Place(fallback.location, settings, overrides)
-
-
-def expand_places(
-    places: Sequence[Place], zones_of: Callable[[Place], Sequence[str]] | None = None
-) -> tuple[tuple[int, str], ...]:
-    """Return each concrete location with the index of its place.
-
-    A wildcard stands for the zones that no entry with equal overrides names.
-    """
-    named = {(place.location, place.overrides) for place in places}
-    expanded: list[tuple[int, str]] = []
-    for index, place in enumerate(places):
-        if is_wildcard(place.location):
-            zones = zones_of(place) if zones_of else known_zones(region_of(place.location))
-            expanded += [(index, zone) for zone in zones if (zone, place.overrides) not in named]
-        else:
-            expanded.append((index, place.location))
-    return tuple(expanded)
+        written = (self, *self.retry_locations)
+        for (location, settings), entry in zip(self.entries, written, strict=True):
+            if entry is self or settings is not self.entries[0][1]:
+                yield from settings_faults(settings)
+            if location:
+                yield from location_faults(settings, location, entry.where("location"))

@@ -10,7 +10,8 @@ from pydantic import WithJsonSchema
 
 from provisioner.errors import SpecError
 from provisioner.spec.boskos import Boskos
-from provisioner.spec.profile import MAX_CLUSTERS, Defaults, Profile, expand_places
+from provisioner.spec.places import expand_places
+from provisioner.spec.profile import MAX_CLUSTERS, Defaults, Profile
 from provisioner.spec.reading.document import TreeBuilder
 from provisioner.spec.reading.keys import drop_misplaced
 from provisioner.spec.reading.section import CommaList, Item, Section, listed

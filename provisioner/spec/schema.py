@@ -23,6 +23,7 @@ _SHORT_FORMS: dict[str, list[Json]] = {
     "Accelerator": [_TEXT],
     "Command": [{"$ref": "#/$defs/Command/properties/run"}],
     "Fallback": [_TEXT],
+    "RetryLocation": [_TEXT],
     "Readiness": [{"type": "boolean"}, {"enum": ["yes", "no", "on", "off", "true", "false"]}],
     "Taint": [_TEXT],
 }
@@ -65,7 +66,7 @@ def json_schema() -> Json:
     root["patternProperties"][r"^(x-|\.|\$schema$)"] = {}
     definitions = {name: _section(section, f"#/$defs/{name}") for name, section in sections.items()}
     shared = definitions["Defaults"]["properties"]
-    for name in ("Profile", "Fallback", "NodePool"):
+    for name in ("Profile", "RetryLocation", "NodePool", "Fallback"):
         properties = definitions[name]["properties"]
         same = [key for key, value in properties.items() if shared.get(key) == value]
         properties |= {key: {"$ref": f"#/$defs/Defaults/properties/{key}"} for key in same}

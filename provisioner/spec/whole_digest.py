@@ -3,7 +3,7 @@
 from typing import Any
 
 from provisioner.nested import merge
-from provisioner.spec.profile import Defaults, Fallback, Profile
+from provisioner.spec.profile import Defaults, Profile, RetryLocation
 from provisioner.spec.reading.section import Section, fingerprint
 from provisioner.spec.settings.cluster import NOT_FOR_AUTOPILOT
 
@@ -30,7 +30,7 @@ def layered_in_format_2(defaults: Defaults, written: Profile, layered: Profile) 
 
 def _content_in_format_2(section: Section) -> dict[str, Any]:
     """Leave out format 2's defaults: [] for the three keys below, and `leftovers: report`."""
-    is_entry = isinstance(section, Fallback)
+    is_entry = isinstance(section, RetryLocation)
     content = section.content() if is_entry else Section.content(section)
     for key in ("authorized_networks", "scopes", "tags"):
         if not content.get(key, True):

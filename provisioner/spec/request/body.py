@@ -1,36 +1,29 @@
 """Builds a create request's Cluster from defaults, the spec's keys and passed-through fields."""
 
-import re
 import time
 from collections.abc import Mapping
 from math import ceil
 
 from provisioner.nested import dig, merge
 from provisioner.spec.request.fields import Json, cluster_fields, pool_fields, scope_urls
-from provisioner.spec.settings.cluster import Settings
-from provisioner.spec.settings.nodes import NodeSettings
+from provisioner.spec.settings.cluster import SHARED_BY_POOLS, Settings
+from provisioner.spec.settings.nodes import NodePool, NodeSettings
+from provisioner.spec.settings.variants import with_implied_gpus
 from provisioner.spec.values.components import OFF_UNLESS_LISTED
 from provisioner.spec.values.locations import is_zone
+from provisioner.spec.values.machines import boots_from_persistent_disk
 
 DEFAULT_POOL = "default-pool"
 DEFAULT_MACHINE = "e2-medium"
 ZONES_OF_A_REGION = 3
+# Workloads select a pool by this node label, since its name in GKE may be generated.
+POOL_LABEL = "provision-pool"
 
 _POOL_DEFAULTS: Json = {
     "name": DEFAULT_POOL,
     "config": {"machineType": DEFAULT_MACHINE},
     "management": {"autoRepair": True, "autoUpgrade": True},
 }
-# Further pools inherit these keys, or they would run as another identity or miss a firewall rule.
-_SHARED_BY_POOLS = (
-    *("service_account", "scopes", "tags"),
-    *("auto_repair", "auto_upgrade", "max_pods_per_node"),
-)
-# These machines boot from pd-balanced. Newer ones take only Hyperdisk, which GKE chooses itself.
-_PERSISTENT_DISK_MACHINES = re.compile(
-    r"(?:custom|f1|g1|e2|n1|n2d?|t2[ad]|c2d?|c3d?|h3|m[123]|z3|a2|g2|ct3p?|ct4p|ct5(?:l|lp|p))-"
-    r"(?!.*-metal)|a3-(?:high|mega|edge)gpu-"
-)
 _LONGEST_EXCLUSION = 30 * 86400
 
 
@@ -88,27 +81,79 @@ def pool_bodies(settings: Settings, zones: int = 1, version: str | None = None) 
     """
     if settings.autopilot:
         return []
-    # GKE puts a pool's labels on its machines, which is how they reach billing reports.
-    labels = {"config": {"resourceLabels": settings.labels}} if settings.labels else {}
     if passed := settings.passed("nodePools"):
-        return [_pool(labels, pool) for pool in passed]
+        return [_pool(_billing_labels(settings), pool) for pool in passed]
+    zones = len(settings.zones or settings.passed("locations") or ()) or zones
+    first = _body(settings, zones, version, _billing_labels(settings), legacy_pool(settings))
+    shared = _inherited(settings)
+    return [first, *(_body(nodes, zones, version, *shared) for nodes in settings.node_pools)]
+
+
+def pool_body(
+    settings: Settings, nodes: NodePool, *, zone: str | None, zones: int, version: str | None
+) -> Json:
+    """Return the API's NodePool for a pool that is created on its own, in `zone` if one is given.
+
+    `zones` is how many the cluster has, and `version` is the control plane's.
+    """
+    if zone:
+        nodes = nodes.model_copy(update={"node_locations": (zone,)})
+    body = _body(with_implied_gpus(nodes), zones, version, *_inherited(settings))
+    return merge(body, {"config": {"labels": {POOL_LABEL: nodes.name}}})
+
+
+def _billing_labels(settings: Settings) -> Json:
+    # GKE puts a pool's labels on its machines, which is how they reach billing reports.
+    return {"config": {"resourceLabels": settings.labels}} if settings.labels else {}
+
+
+def _inherited(settings: Settings) -> list[Json]:
     own = pool_fields(settings)
-    shared = [labels, *(own[key] for key in _SHARED_BY_POOLS if key in own)]
-    zones = len(settings.node_locations or settings.passed("locations") or ()) or zones
+    return [_billing_labels(settings), *(own[key] for key in SHARED_BY_POOLS if key in own)]
 
-    def body(nodes: NodeSettings, *below: Json) -> Json:
-        start, keys = _total_bounds_start(nodes, zones), pool_fields(nodes).values()
-        return _pool(start, *below, *keys, nodes.node_pool, _node_version(nodes, version))
 
-    first = body(settings, labels, legacy_pool(settings))
-    return [first, *(body(nodes, *shared) for nodes in settings.node_pools)]
+def _body(nodes: NodeSettings, zones: int, version: str | None, *below: Json) -> Json:
+    if nodes.flex_start:
+        nodes = with_implied_gpus(nodes)
+    return _pool(
+        _total_bounds_start(nodes, zones),
+        *below,
+        *pool_fields(nodes).values(),
+        tpu_slice(nodes),
+        _flex_start(nodes),
+        nodes.node_pool,
+        _node_version(nodes, version),
+    )
+
+
+def tpu_slice(nodes: NodeSettings) -> Json:
+    """Return the fields that `tpu_topology` sets. A slice of one node takes no placement."""
+    if not (count := nodes.slice_nodes):
+        return {}
+    placement = {"placementPolicy": {"type": "COMPACT", "tpuTopology": nodes.tpu_topology}}
+    # Only the autoscaler can grow a slice, so any other count is a fault of the spec.
+    start = 0 if nodes.autoscaling and nodes.num_nodes == 0 else count
+    return {"initialNodeCount": start, **(placement if count > 1 else {})}
+
+
+def _flex_start(nodes: NodeSettings) -> Json:
+    """Return what GKE demands beside `flexStart`: an empty pool that only the autoscaler fills."""
+    if not nodes.flex_start:
+        return {}
+    most = nodes.slice_nodes or nodes.num_nodes or 3
+    bounds = {} if nodes.autoscaling else {"minNodeCount": 0, "maxNodeCount": most}
+    return {
+        "initialNodeCount": 0,
+        "autoscaling": {"enabled": True, "locationPolicy": "ANY", **bounds},
+        "config": {"reservationAffinity": {"consumeReservationType": "NO_RESERVATION"}},
+    }
 
 
 def _total_bounds_start(nodes: NodeSettings, zones: int) -> Json:
     """Return the default of 3 nodes a zone, kept within the autoscaler's total bounds."""
     if not (bounds := nodes.autoscaling) or not bounds.total_max:
         return {}
-    zones = len(nodes.node_locations) or zones
+    zones = len(nodes.zones) or zones
     wanted = max(3, ceil(bounds.total_min / zones))
     return {"initialNodeCount": min(wanted, max(1, bounds.total_max // zones))}
 
@@ -131,7 +176,7 @@ def _pool(*layers: Mapping[str, object]) -> Json:
     pool = merge(_POOL_DEFAULTS, *layers)
     config = pool["config"]
     config.setdefault("oauthScopes", _default_scopes(config.get("serviceAccount")))
-    usual = "pd-balanced" if _PERSISTENT_DISK_MACHINES.match(config["machineType"]) else None
+    usual = "pd-balanced" if boots_from_persistent_disk(config["machineType"]) else None
     if disk_type := dig(config, "bootDisk", "diskType") or usual:
         config.setdefault("diskType", disk_type)
     config.setdefault("diskSizeGb", dig(config, "bootDisk", "sizeGb") or 100)

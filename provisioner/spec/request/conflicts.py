@@ -44,11 +44,11 @@ def location_faults(settings: Settings, location: str, where: Where) -> Faults:
     override = "An entry of retry_locations can be a mapping with its own"
     if settings.autopilot and is_zone(location):
         yield where, f"Autopilot clusters are regional. Did you mean {region}?"
-    zones = [zone for pool in (settings, *settings.node_pools) for zone in pool.node_locations]
+    zones = [zone for pool in (settings, *settings.node_pools) for zone in pool.zones]
     if outside := [zone for zone in zones if region_of(zone) != region]:
         problem = f"node_locations has {outside[0]}, which is outside {region}."
         yield where, f"{problem} {override} node_locations."
-    elif is_zone(location) and settings.node_locations and location not in settings.node_locations:
+    elif is_zone(location) and settings.zones and location not in settings.zones:
         problem = f"node_locations must include the cluster's own zone, {location}."
         yield where, f"{problem} {override} node_locations."
     home = re.search("/regions/([^/]+)/", settings.subnetwork or "")

@@ -117,6 +117,7 @@ _POOL: Table = {
     "spot": _at("config.spot"),
     "preemptible": _at("config.preemptible"),
     "reservation": _at("config.reservationAffinity", _reservation),
+    "flex_start": _at("config.flexStart"),
     "local_ssds": _at("config.localSsdCount"),
     "node_version": _at("version"),
     "metadata": _at("config.metadata"),
@@ -186,4 +187,6 @@ def pool_fields(pool: NodeSettings) -> dict[str, Json]:
 
 def _translate(settings: NodeSettings, table: Table) -> dict[str, Json]:
     declared = settings.declared()
+    if settings.any_zone:
+        del declared["node_locations"]  # The run chooses the zone.
     return {key: fields(declared[key]) for key, fields in table.items() if key in declared}

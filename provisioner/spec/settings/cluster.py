@@ -36,12 +36,20 @@ def _name_or_path(what: str, pattern: str, example: str) -> BeforeValidator:
     return matching(f"(?:{path})?{DNS_LABEL}", forms)
 
 
+ClusterName = Annotated[
+    str, matching(r"[a-z](?:[-a-z0-9]{0,38}[a-z0-9])?", "a cluster's name, such as shared-ci")
+]
 Network = Annotated[str, _name_or_path("network", "global", "global")]
 Subnetwork = Annotated[str, _name_or_path("subnetwork", r"regions/[-\w]+", "regions/REGION")]
 
 _AUTOPILOT_TAKES = {"node_locations", "scopes", "service_account", "tags"}
 _STANDARD_ONLY = {"addons", "dataplane_v2", "network_policy", "node_pools"}
 NOT_FOR_AUTOPILOT = frozenset(NodeSettings.model_fields) - _AUTOPILOT_TAKES | _STANDARD_ONLY
+# Further pools inherit these keys, or they would run as another identity or miss a firewall rule.
+SHARED_BY_POOLS = (
+    *("service_account", "scopes", "tags"),
+    *("auto_repair", "auto_upgrade", "max_pods_per_node"),
+)
 # The fields under `cluster:` that can hold each of these keys' ranges. Some are deprecated.
 RANGE_FIELDS = {
     "pod_range": (
@@ -77,6 +85,8 @@ _FurtherPool = Annotated[NodePool, BeforeValidator(_without_cluster_keys)]
 class Settings(NodeSettings):
     """Everything that shapes a create request. The node settings are the default pool's."""
 
+    existing_cluster: ClusterName | None = None
+    """Add `node_pools` to this cluster, which somebody else keeps, in place of creating one."""
     version: Version | None = None
     """latest, oldest, 1.X, 1.X.Y or a full version, resolved in each location."""
     release_channel: Annotated[Channel, one_of(Channel, "a channel")] | None = None
@@ -158,6 +168,9 @@ class Settings(NodeSettings):
         """Return what `cluster:` holds at this path, or None."""
         return dig(self.cluster, *path)
 
+    def passed_config(self, field: str) -> Any:
+        return super().passed_config(field) or self.passed("nodeConfig", field)
+
     def content(self) -> dict[str, Any]:
         content = super().content()
         if not self.tags:
@@ -173,6 +186,10 @@ class Settings(NodeSettings):
         if self.passed("autopilot", "enabled") and not self.mentions("autopilot"):
             return self.model_copy(update={"autopilot": True})
         return self
+
+
+# A cluster that exists has its own settings and default pool, so only these keys apply to it.
+NOT_FOR_EXISTING = frozenset(Settings.model_fields) - {"existing_cluster", "node_pools"}
 
 
 def api_channel(name: str) -> str:

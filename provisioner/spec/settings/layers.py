@@ -4,13 +4,18 @@ from typing import Any, TypeVar
 
 from provisioner.spec.reading.section import Section
 from provisioner.spec.reading.tree import EmptyMapping
-from provisioner.spec.settings.cluster import NOT_FOR_AUTOPILOT, Settings
-from provisioner.spec.settings.nodes import NodePool, NodeSettings
+from provisioner.spec.settings.cluster import (
+    NOT_FOR_AUTOPILOT,
+    NOT_FOR_EXISTING,
+    SHARED_BY_POOLS,
+    Settings,
+)
+from provisioner.spec.settings.nodes import NodeKeys, NodePool, NodeSettings
 
 S = TypeVar("S", bound=NodeSettings)
 
 
-def overlay(kind: type[S], base: NodeSettings, top: NodeSettings) -> S:
+def overlay(kind: type[S], base: NodeSettings, top: NodeKeys) -> S:
     """Override `base` with `top`. Mappings are joined key by key, and null restores a default."""
     keys = kind.model_fields.keys()
     own = top.model_fields_set & keys
@@ -18,6 +23,9 @@ def overlay(kind: type[S], base: NodeSettings, top: NodeSettings) -> S:
     if isinstance(top, Settings) and top.autopilot:
         # Autopilot would refuse the node settings that are meant for the spec's other clusters.
         inherited -= NOT_FOR_AUTOPILOT
+    if isinstance(top, Settings) and top.existing_cluster:
+        # The same goes for a cluster that exists, apart from the keys that reach further pools.
+        inherited -= NOT_FOR_EXISTING - {*SHARED_BY_POOLS, "labels"}
     values = {key: getattr(base, key) for key in base.model_fields_set & inherited}
     values |= {key: _join(key, values.get(key), getattr(top, key)) for key in own}
     origins = {key: where for key, where in base._origins.items() if key in inherited}

@@ -5,10 +5,13 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from provisioner.spec.reading.section import CommaList, ListOf, Section
+from provisioner.nested import dig
+from provisioner.spec.reading.keys import drop_misplaced
+from provisioner.spec.reading.section import CommaList, Item, ListOf, Section, listed
 from provisioner.spec.reading.tree import Faults, Node
 from provisioner.spec.values.api_types import paths_of
-from provisioner.spec.values.locations import Zone
+from provisioner.spec.values.locations import ANY_ZONE, NodeZone
+from provisioner.spec.values.machines import topology_chips, tpu_chips
 from provisioner.spec.values.names import (
     KUBERNETES_KEY,
     KUBERNETES_VALUE,
@@ -27,6 +30,8 @@ from provisioner.spec.values.scalars import (
     one_of,
     within,
 )
+
+MAX_FALLBACKS = 20
 
 Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
 Driver = Literal["default", "latest", "disabled"]
@@ -47,6 +52,9 @@ Reservation = Annotated[
         rf"(?:projects/[-\w.:]+/reservations/)?{DNS_LABEL}(?:/reservation\w+/{DNS_LABEL}){{0,2}}",
         "any, none or a reservation's name",
     ),
+]
+Topology = Annotated[
+    str, matching(r"[1-9]\d{0,2}(?:x[1-9]\d{0,2}){1,2}", "a topology, such as 4x4 or 2x2x4")
 ]
 Scope = Annotated[
     str, matching(r"(?:https://\S+/)?[a-z][-\w.]*", "an OAuth scope, such as cloud-platform")
@@ -112,8 +120,8 @@ class Autoscaling(Section):
             yield self.where(low), f"{least} is more than {high}, which is {most}."
 
 
-class NodeSettings(Section):
-    """The settings of one pool. None leaves a setting to its default."""
+class NodeKeys(Section):
+    """The keys that a pool and its fallbacks share. None leaves a setting to its default."""
 
     machine_type: MachineType | None = None
     """The default is e2-medium."""
@@ -131,6 +139,8 @@ class NodeSettings(Section):
     """Use preemptible VMs, which last at most 24 hours."""
     reservation: Reservation | None = None
     """The name of the reservation to consume, or any, or none."""
+    flex_start: Flag | None = None
+    """Start with no nodes, and let pending Pods queue for up to `num_nodes` in each zone."""
     local_ssds: Annotated[int, within(0, 32)] | None = None
     """Local SSDs on each node, as gcloud's --local-ssd-count attaches them."""
     node_version: Version | None = None
@@ -138,13 +148,15 @@ class NodeSettings(Section):
     metadata: Metadata = Field(default={})
     """Compute Engine metadata on each node."""
     accelerators: ListOf[Accelerator] = ()
-    """GPUs on each node."""
+    """GPUs on each node. A machine type that has them built in implies them."""
+    tpu_topology: Topology | None = None
+    """The shape of a TPU slice, such as 4x4. With the machine type it sets the node count."""
     autoscaling: Autoscaling | None = None
     """Turn the autoscaler on, within these bounds."""
     max_pods_per_node: Annotated[int, within(8, 512)] | None = None
     """GKE's default is 110."""
-    node_locations: CommaList[Zone] = ()
-    """The zones that get nodes."""
+    node_locations: CommaList[NodeZone] = ()
+    """The zones that get nodes, or any: one zone of the region, trying each in turn."""
     service_account: Account | None = None
     """The nodes' identity."""
     scopes: CommaList[Scope] | None = None
@@ -162,6 +174,25 @@ class NodeSettings(Section):
     node_pool: NodePoolFields = Field(default={})
     """Any other field of the API's NodePool."""
 
+    @property
+    def any_zone(self) -> bool:
+        return ANY_ZONE in self.node_locations
+
+    @property
+    def zones(self) -> tuple[str, ...]:
+        """The zones that `node_locations` names. It names none with `any`."""
+        return () if self.any_zone else self.node_locations
+
+    @property
+    def slice_nodes(self) -> int | None:
+        """How many nodes make up `tpu_topology`, or None without one or without TPUs."""
+        chips = tpu_chips(self.machine_type)
+        return topology_chips(self.tpu_topology) // chips if self.tpu_topology and chips else None
+
+    def passed_config(self, field: str) -> Any:
+        """Return a field of the API's NodeConfig that is passed through, or None."""
+        return dig(self.node_pool, "config", field)
+
     @classmethod
     def advise_misplaced(cls, key: str) -> str:
         if advice := super().advise_misplaced(key):
@@ -177,6 +208,42 @@ class NodeSettings(Section):
         return {
             k: v for k, v in values.items() if v not in ((), {}, None) or v != fields[k].default
         }
+
+
+class Fallback(NodeKeys):
+    """An entry of `fallbacks`: a machine type, or node keys that lie over the pool's."""
+
+    example: ClassVar[str] = "a machine type, or node keys such as {spot: false}"
+
+    @classmethod
+    def expand_short_form(cls, node: Node) -> Node:
+        if not isinstance(node.value, dict):
+            return node.with_value({"machine_type": node}) if isinstance(node.value, str) else node
+        for key, problem in _NOT_IN_A_FALLBACK.items():
+            node = drop_misplaced(node, [key], problem)
+        return node
+
+    def content(self) -> dict[str, Any]:
+        # A key at its default counts too, since it undoes the pool's value.
+        return {key: getattr(self, key) for key in self.model_fields_set}
+
+
+_NOT_IN_A_FALLBACK = {
+    "name": "a fallback keeps its pool's name. Remove this.",
+    "fallbacks": "a fallback cannot have fallbacks. List them all in the pool, in order.",
+    "location": "a fallback stays in its cluster's region. Use node_locations or retry_locations.",
+}
+
+
+class NodeSettings(NodeKeys):
+    """The settings of one pool."""
+
+    fallbacks: Annotated[tuple[Item[Fallback], ...], listed(commas=True, most=MAX_FALLBACKS)] = ()
+    """What to try next in a stockout: machine types, or node keys. Each lies over the pool."""
+
+    @property
+    def has_choices(self) -> bool:
+        return bool(self.fallbacks) or self.any_zone
 
 
 class NodePool(NodeSettings):

@@ -6,7 +6,8 @@ from typing import Annotated
 from pydantic import BeforeValidator
 
 from provisioner.spec.reading.tree import Node
-from provisioner.spec.values.scalars import matching
+
+ANY_ZONE = "any"
 
 # No list of regions is kept: it would refuse the next one that Google opens.
 _REGION = r"[a-z]{1,20}-[a-z]{1,20}[0-9]{1,2}"
@@ -44,5 +45,17 @@ def _location(node: Node) -> str:
     return node.refuse(f"{node} is not a zone or a region. {advice}")
 
 
+def _node_zone(node: Node) -> str:
+    text = node.text().strip().lower()
+    if re.fullmatch(rf"{_ZONE}|{ANY_ZONE}", text):
+        return text
+    if "*" in text or re.fullmatch(rf"{_REGION}|all|auto", text):
+        node.refuse(
+            f"{node} is not a zone. Write {ANY_ZONE} for one zone of the region, trying each in "
+            "turn, or list the zones that all get nodes."
+        )
+    return node.refuse(f"{node} is not a zone, such as us-central1-a.")
+
+
 Location = Annotated[str, BeforeValidator(_location)]
-Zone = Annotated[str, matching(_ZONE, "a zone, such as us-central1-a")]
+NodeZone = Annotated[str, BeforeValidator(_node_zone)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from provisioner.spec.profile import Fallback
+from provisioner.spec.profile import RetryLocation
 from provisioner.spec.reading.tree import Faults
 from provisioner.spec.request.body import pool_bodies
 from provisioner.spec.root import Spec
@@ -41,8 +41,9 @@ def pool_still_spot(spec: Spec, _: Sequence[Request]) -> Faults:
                     )
 
 
-def _entries(spec: Spec) -> Iterator[tuple[Settings, Fallback, Settings]]:
+def _entries(spec: Spec) -> Iterator[tuple[Settings, RetryLocation, Settings]]:
     """Yield a profile's own settings, each of its entries, and the settings that result."""
     for profile in spec.up:
-        for entry, place in zip(profile.retry_locations, profile.places[1:], strict=True):
-            yield profile.places[0].settings, entry, place.settings
+        (_, own), *others = profile.entries
+        for entry, (_, there) in zip(profile.retry_locations, others, strict=True):
+            yield own, entry, there

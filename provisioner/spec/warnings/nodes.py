@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from math import ceil
 
 from provisioner.nested import dig
-from provisioner.spec.profile import expand_places
+from provisioner.spec.places import expand_places
 from provisioner.spec.reading.tree import Faults
 from provisioner.spec.request.body import ZONES_OF_A_REGION
 from provisioner.spec.request.fields import Json

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from ipaddress import IPv4Network
 
 from provisioner.nested import dig, merge
-from provisioner.spec.profile import Profile, expand_places
+from provisioner.spec.places import expand_places
+from provisioner.spec.profile import Profile
 from provisioner.spec.request.body import ZONES_OF_A_REGION, pool_bodies
 from provisioner.spec.request.fields import Json, cluster_fields
 from provisioner.spec.root import Spec

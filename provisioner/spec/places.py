@@ -1,0 +1,83 @@
+"""Lists where, and with which machines, a profile's clusters may be created."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from provisioner.spec.reading.section import fingerprint
+from provisioner.spec.settings.cluster import Settings
+from provisioner.spec.settings.variants import SeparatePool, variants
+from provisioner.spec.values.locations import is_wildcard, known_zones, region_of
+
+
+@dataclass(frozen=True)
+class Place:
+    """One entry in a profile's list of locations, with one variant of the default pool."""
+
+    location: str
+    # What the cluster's create request is built from.
+    settings: Settings
+    # Places with equal overrides have equal text here. Values are hashed, as they may be secret.
+    overrides: str = ""
+    # The index in `[location, *retry_locations]`.
+    entry: int = 0
+    # 0 for the default pool's own machine, and else its fallback's position, counted from 1.
+    variant: int = 0
+    # The further pools, if they are created on their own. `settings` then has none.
+    pools: tuple[SeparatePool, ...] = ()
+
+
+def places_of(entries: Sequence[tuple[str, Settings]]) -> tuple[Place, ...]:
+    """Return every entry with the default pool's own machine, then with its first fallback, ..."""
+    own = entries[0][1]
+    # Most entries share the profile's own settings, and their places then share them too.
+    distinct = {id(settings): settings for _, settings in entries}
+    separate = any(map(_needs_separate_pools, distinct.values()))
+    parts = {key: _split(settings, separate) for key, settings in distinct.items()}
+    places = []
+    for entry, (location, settings) in enumerate(entries):
+        clusters, pools = parts[id(settings)]
+        overrides = "" if settings is own else _overrides(own, settings)
+        for variant, cluster in clusters.items():
+            text = f"{overrides}+fallback{variant}" if variant else overrides
+            places.append(Place(location, cluster, text, entry, variant, pools))
+    return tuple(sorted(places, key=lambda place: place.variant))
+
+
+def _needs_separate_pools(settings: Settings) -> bool:
+    pools = (settings, *settings.node_pools)
+    return bool(settings.existing_cluster) or any(pool.has_choices for pool in pools)
+
+
+def _split(
+    settings: Settings, separate: bool
+) -> tuple[dict[int, Settings], tuple[SeparatePool, ...]]:
+    """Return the settings of each variant's create request, and the pools that it leaves out."""
+    if not separate:
+        return {0: settings}, ()
+    pools = (SeparatePool(one.name, tuple(variants(one).values())) for one in settings.node_pools)
+    return variants(settings.model_copy(update={"node_pools": ()})), tuple(pools)
+
+
+def _overrides(own: Settings, settings: Settings) -> str:
+    ours, theirs = own.content(), settings.content()
+    keys = sorted(ours | theirs)
+    changed = {key: theirs.get(key) for key in keys if theirs.get(key) != ours.get(key)}
+    return f"{','.join(changed)}#{fingerprint(changed)[:12]}" if changed else ""
+
+
+def expand_places(
+    places: Sequence[Place], zones_of: Callable[[Place], Sequence[str]] | None = None
+) -> tuple[tuple[int, str], ...]:
+    """Return each concrete location with the index of its place.
+
+    A wildcard stands for the zones that no entry with equal overrides names.
+    """
+    named = {(place.location, place.overrides) for place in places}
+    expanded: list[tuple[int, str]] = []
+    for index, place in enumerate(places):
+        if is_wildcard(place.location):
+            zones = zones_of(place) if zones_of else known_zones(region_of(place.location))
+            expanded += [(index, zone) for zone in zones if (zone, place.overrides) not in named]
+        else:
+            expanded.append((index, place.location))
+    return tuple(expanded)
