@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from provisioner.nested import dig
-from provisioner.spec import Settings, cluster_body, is_zone
+from provisioner.spec import Settings, cluster_body, implied_gpus, is_zone
 from provisioner.spec.request.body import ZONES_OF_A_REGION
 from provisioner.state.choice import ANY_RESERVATION, Choice, Purchase
 
@@ -21,7 +21,7 @@ class Pool:
     name: str
     choice: Choice
     nodes: int
-    # How many of each accelerator are attached.
+    # How many of each GPU a node has, be it attached or built into the machine type.
     cards: Mapping[str, int]
     # A request leaves it out only for machines that need Hyperdisk.
     disk_type: str
@@ -46,6 +46,8 @@ def pools_of(
             for one in config.get("accelerators", ())
         }
         machine_type = config.get("machineType", "default")
+        if not cards and (built_in := implied_gpus(machine_type)):
+            cards = {built_in.type: built_in.count}
         pools.append(
             Pool(
                 pool.get("name", ""),
@@ -93,4 +95,6 @@ def choices_of(pools: Sequence[Pool]) -> tuple[Choice, ...]:
 def hardware_of(pools: Sequence[Pool]) -> tuple[frozenset[str], frozenset[str]]:
     """Return the machine types and the accelerators that a zone must offer to hold these pools."""
     types = frozenset(pool.choice.machine_type for pool in pools)
-    return types, frozenset(card for pool in pools for card in pool.cards)
+    # A zone that offers a machine type has the GPUs that are built into it.
+    attached = (pool.cards for pool in pools if not implied_gpus(pool.choice.machine_type))
+    return types, frozenset(card for cards in attached for card in cards)
