@@ -19,9 +19,10 @@ class Emulator:
 
     def __init__(self, scenario: ScenarioSource = None, port: int = 0) -> None:
         scenario = load_scenario(scenario)
-        scenario = scenario.model_copy(update={"speed": scenario.speed or DEFAULT_SPEED})
+        speed = scenario.speed or DEFAULT_SPEED
+        scenario = scenario.model_copy(update={"speed": speed})
         self._control_planes = HostedControlPlanes(
-            scenario.kubernetes, lambda: self.cloud.advance()
+            scenario.kubernetes, lambda: self.cloud.advance(), speed
         )
         self.cloud: Cloud = Cloud(scenario, control_planes=self._control_planes)
         self._port = port

@@ -10,6 +10,7 @@ from pathlib import Path
 from provisioner.health import eventually
 from tests.support.kube_server import certificate_and_key, write_kubeconfig
 
+CONTROLLERS = "serviceaccount,deployment,replicaset,statefulset,daemonset,disruption"
 TOKENS = "dummy,admin,1,system:masters\nstranger,stranger,2\n"
 
 
@@ -107,7 +108,7 @@ def real_api_server(programs, folder):
             "kube-controller-manager",
             {
                 "kubeconfig": kubeconfig,
-                "controllers": "serviceaccount,deployment,replicaset,statefulset,daemonset",
+                "controllers": CONTROLLERS,
                 "leader-elect": "false",
                 "secure-port": 0,
             },

@@ -1,25 +1,26 @@
-"""One cluster's API server. Only namespaces can be changed."""
+"""One cluster's API server."""
 
 from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from urllib.parse import parse_qsl
 
 from provisioner.emulator.gke.records import Cluster
 from provisioner.emulator.kubernetes.discovery import KINDS, discovery
 from provisioner.emulator.kubernetes.kubectl import PROTOBUF_MAGIC, as_table, name_in_protobuf
-from provisioner.emulator.kubernetes.nodes import nodes
-from provisioner.emulator.kubernetes.workloads import log_of, workloads
+from provisioner.emulator.kubernetes.objects import WRITABLE, Objects
+from provisioner.emulator.kubernetes.workloads import log_of
 from provisioner.emulator.scenario.model import Health
 from provisioner.emulator.wire import ApiError, Json, Reply, Request, Response, timestamp
 from provisioner.nested import dig
 
 _PATH = re.compile(
     r"(?P<root>/api/v1|/apis/\w+/v1)(?:/namespaces/(?P<namespace>[^/]+))?"
-    r"/(?P<plural>\w+)(?:/(?P<name>[^/]+)(?P<log>/log)?)?"
+    r"/(?P<plural>\w+)(?:/(?P<name>[^/]+)(?:/(?P<part>log|eviction))?)?"
 )
 _TERM = re.compile(r" *([\w./-]+) *(?:(==?|!=) *([\w./-]*))? *")
 _NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
@@ -37,10 +38,17 @@ _TEXT = {"Content-Type": "text/plain"}
 
 
 class KubernetesApi:
-    def __init__(self, cluster: Cluster, health: Health) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        health: Health,
+        clock: Callable[[], float] = time.time,
+        speed: float = 1,
+    ) -> None:
         self._cluster = cluster
-        self._health = health
+        self._clock = clock
         self._since = timestamp(cluster.ready_at or 0, "seconds")
+        self._held = Objects(cluster, health, self._since, speed)
         self._lock = threading.Lock()
         self._namespaces: dict[str, Json] = {
             name: {"uid": cluster.identity.uid(f"namespaces/{name}")}
@@ -59,9 +67,7 @@ class KubernetesApi:
                 return Reply(self._answer(method, path.rstrip("/"), request))
         except ApiError as error:
             code = error.response.status
-            status = {"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code}
-            status |= {"reason": _REASONS[code], "message": str(error)}
-            return Reply(Response(code, status))
+            return Reply(_status({"code": code, "reason": _REASONS[code], "message": str(error)}))
 
     def _answer(self, method: str, path: str, request: Request) -> Response:
         if not request.headers.get("authorization", "").lower().startswith("bearer "):
@@ -73,42 +79,50 @@ class KubernetesApi:
         plural, name = request.params.get("plural", ""), request.params.get("name", "")
         if plural not in KINDS or KINDS[plural].root != request.params["root"]:
             raise ApiError(404, "the server could not find the requested resource")
-        if (method, plural, name) == ("POST", "namespaces", ""):
-            return Response(201, self._create_namespace(request))
-        if (method, plural) == ("DELETE", "namespaces") and name:
-            return Response(200, self._delete_namespace(name))
-        if method != "GET" or request.query.get("watch", "").lower() in ("true", "1"):
-            raise ApiError(
-                405, "the emulator only gets and lists, and creates or deletes namespaces"
-            )
+        self._held.advance(self._clock())
+        if method != "GET":
+            return self._write(method, plural, name, request)
+        if request.query.get("watch", "").lower() in ("true", "1"):
+            raise ApiError(405, "the emulator cannot watch")
         if not name:
             listing = self._list(plural, request)
             wants_table = "as=Table" in request.headers.get("accept", "")
             return Response(200, as_table(listing) if wants_table else listing)
         found = self._get(plural, request.params["namespace"], name)
-        if request.params["log"] and plural == "pods":
+        if request.params["part"] == "log" and plural == "pods":
             lines = log_of(found).splitlines(keepends=True)
             tail = lines[-(request.number("tailLines") or len(lines)) :]
             return Response(200, "".join(tail).encode(), _TEXT)
         return Response(200, found)
 
+    def _write(self, method: str, plural: str, name: str, request: Request) -> Response:
+        namespace, part = request.params["namespace"], request.params["part"]
+        if (method, plural, name) == ("POST", "namespaces", ""):
+            return Response(201, self._create_namespace(request))
+        if (method, plural) == ("DELETE", "namespaces") and name:
+            return Response(200, self._delete_namespace(name))
+        if (method, plural, part) == ("POST", "pods", "eviction"):
+            dry_run = bool(dig(request.json(), "deleteOptions", "dryRun"))
+            return _status(self._held.evict((namespace, name), dry_run=dry_run) or {"code": 201})
+        if (method, plural) == ("PATCH", "nodes"):
+            self._get(plural, "", name)
+            self._held.patch_node(name, request.json())
+            return Response(200, self._get(plural, "", name))
+        if plural in WRITABLE and method == "POST" and not name:
+            self._get("namespaces", "", namespace)
+            name = self._held.create(plural, namespace, request.json())
+            return Response(201, self._get(plural, namespace, name))
+        if plural in WRITABLE and method == "DELETE" and namespace:
+            found = self._get(plural, namespace, name)
+            self._held.delete(plural, (namespace, name))
+            return Response(200, found)
+        raise ApiError(405, f"the emulator does not take {method} for {plural}")
+
     @cached_property
     def _discovery(self) -> dict[str, Json]:
         return discovery(self._cluster.version, self._cluster.autopilot)
 
-    @cached_property
-    def _fixed_objects(self) -> dict[str, list[Json]]:
-        objects: dict[str, list[Json]] = {plural: [] for plural in KINDS}
-        objects["nodes"] = nodes(self._cluster, self._health)
-        for plural, one in workloads(objects["nodes"], self._health.crash_loop, self._since):
-            objects[plural].append(one)
-        uids = dict.fromkeys(("uid", "provider-uid"), self._cluster.identity.ingress_uid)
-        metadata = {"name": "ingress-uid", "namespace": "kube-system"}
-        objects["configmaps"].append({"metadata": metadata, "data": uids})
-        return objects | self._cluster.kubernetes_objects
-
     def _objects(self, plural: str, namespace: str) -> list[Json]:
-        objects = self._fixed_objects[plural]
         if plural == "namespaces":
             objects = [
                 {"metadata": {**metadata, "name": name}, "status": {"phase": "Active"}}
@@ -116,6 +130,8 @@ class KubernetesApi:
             ]
         elif plural == "serviceaccounts":
             objects = [{"metadata": {"name": "default", "namespace": n}} for n in self._namespaces]
+        else:
+            objects = self._held.of_kind(plural)
         return [one for one in objects if namespace in ("", one["metadata"].get("namespace"))]
 
     def _complete(self, one: Json) -> Json:
@@ -171,7 +187,14 @@ class KubernetesApi:
         if name in _BUILT_IN_NAMESPACES:
             raise ApiError(403, f'namespaces "{name}" is forbidden: it may not be deleted')
         del self._namespaces[name]
+        self._held.delete_all_in(name)
         return {**found, "status": {"phase": "Terminating"}}
+
+
+def _status(fields: Json) -> Response:
+    outcome = "Success" if fields["code"] < 400 else "Failure"
+    status = {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": outcome}
+    return Response(fields["code"], status | fields)
 
 
 def _selector(text: str) -> list[tuple[str, ...]]:

@@ -12,26 +12,31 @@ class Kind(NamedTuple):
     api_version: str
     short_names: tuple[str, ...] = ()
     namespaced: bool = True
+    writes: tuple[str, ...] = ()
 
     @property
     def root(self) -> str:
         return "/api/v1" if self.api_version == "v1" else f"/apis/{self.api_version}"
 
 
+_CREATE_DELETE = ("create", "delete")
 KINDS = {
-    "nodes": Kind("Node", "v1", ("no",), namespaced=False),
-    "namespaces": Kind("Namespace", "v1", ("ns",), namespaced=False),
-    "pods": Kind("Pod", "v1", ("po",)),
+    "nodes": Kind("Node", "v1", ("no",), namespaced=False, writes=("patch",)),
+    "namespaces": Kind("Namespace", "v1", ("ns",), namespaced=False, writes=_CREATE_DELETE),
+    "pods": Kind("Pod", "v1", ("po",), writes=_CREATE_DELETE),
     "events": Kind("Event", "v1", ("ev",)),
     "serviceaccounts": Kind("ServiceAccount", "v1", ("sa",)),
     "services": Kind("Service", "v1", ("svc",)),
     "configmaps": Kind("ConfigMap", "v1", ("cm",)),
     "persistentvolumes": Kind("PersistentVolume", "v1", ("pv",), namespaced=False),
-    "deployments": Kind("Deployment", "apps/v1", ("deploy",)),
+    "deployments": Kind("Deployment", "apps/v1", ("deploy",), writes=_CREATE_DELETE),
     "daemonsets": Kind("DaemonSet", "apps/v1", ("ds",)),
     "statefulsets": Kind("StatefulSet", "apps/v1", ("sts",)),
     "replicasets": Kind("ReplicaSet", "apps/v1", ("rs",)),
     "jobs": Kind("Job", "batch/v1"),
+    "poddisruptionbudgets": Kind(
+        "PodDisruptionBudget", "policy/v1", ("pdb",), writes=_CREATE_DELETE
+    ),
 }
 
 
@@ -40,7 +45,7 @@ def discovery(version: str, autopilot: bool) -> dict[str, Json]:
     documents: dict[str, Json] = {
         "/version": _version(version),
         "/api": {"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": []},
-        "/apis": {"kind": "APIGroupList", "groups": [_group("apps"), _group("batch")]},
+        "/apis": {"kind": "APIGroupList", "groups": [*map(_group, ("apps", "batch", "policy"))]},
     }
     if autopilot:
         group = _group("auto.gke.io")
@@ -57,7 +62,7 @@ def discovery(version: str, autopilot: bool) -> dict[str, Json]:
                 "shortNames": list(kind.short_names),
                 "kind": kind.name,
                 "namespaced": kind.namespaced,
-                "verbs": ["get", "list", *(("create", "delete") if plural == "namespaces" else ())],
+                "verbs": ["get", "list", *kind.writes],
             }
         )
     return documents

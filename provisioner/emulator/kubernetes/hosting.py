@@ -19,9 +19,9 @@ from provisioner.emulator.wire import NO_ANSWER, ApiError, Reply
 
 
 class HostedControlPlanes(ControlPlanes):
-    def __init__(self, settings: Kubernetes, advance: Callable[[], None]) -> None:
+    def __init__(self, settings: Kubernetes, advance: Callable[[], None], speed: float) -> None:
         super().__init__(settings)
-        self._advance = advance
+        self._advance, self._speed = advance, speed
         self._lock = threading.RLock()
         self._server: Server | None = None
         self._ports: dict[Cluster, socket.socket] = {}
@@ -40,7 +40,9 @@ class HostedControlPlanes(ControlPlanes):
             tls, authority = loopback_tls()
             if cluster not in self._ports:
                 health = setting_for(self._settings.locations, cluster.location) or Health()
-                app = partial(self._handle, cluster, KubernetesApi(cluster, health))
+                app = partial(
+                    self._handle, cluster, KubernetesApi(cluster, health, speed=self._speed)
+                )
                 try:
                     self._ports[cluster] = (
                         _closed_port()
