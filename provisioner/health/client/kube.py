@@ -1,4 +1,4 @@
-"""A small read-only Kubernetes client that returns plain JSON and says how a read failed."""
+"""A small Kubernetes client that returns plain JSON and says how a request failed."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote, urlencode
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from provisioner.health.client.kubeconfig import LOGIN_TIMEOUT, environment_proxy, load_context
 from provisioner.health.client.transport import Fault, HttpTransport, KubeError, authenticate_within
@@ -21,6 +21,8 @@ from provisioner.nested import dig
 Json = dict[str, Any]
 # Takes a path with its query, and a timeout. Returns the status and the body.
 Transport = Callable[[str, float], tuple[int, bytes]]
+# Takes a method, a path, a body and a timeout.
+Writer = Callable[[str, str, bytes, float], tuple[int, bytes]]
 
 PAGE_SIZE = 500
 REQUEST_TIMEOUT = 15.0
@@ -44,6 +46,7 @@ class Kube:
     request_timeout: float = REQUEST_TIMEOUT
     deadline: float = math.inf
     clock: Callable[[], float] = field(default=time.monotonic, repr=False)
+    writer: Writer | None = field(default=None, repr=False)
 
     @classmethod
     def connect(
@@ -66,7 +69,7 @@ class Kube:
             environment_proxy(server),
             ca_cert_data=base64.b64decode(ca_data).decode() if ca_data else None,
         )
-        return cls(server, transport, transport.close)
+        return cls(server, transport, transport.close, writer=transport.request)
 
     @classmethod
     def from_kubeconfig(
@@ -86,7 +89,9 @@ class Kube:
             "server_hostname": settings.tls_server_name,
         }
         transport = HttpTransport(settings.host, credentials, settings.proxy, **tls)
-        return cls(settings.host, transport, transport.close, deadline=deadline)
+        return cls(
+            settings.host, transport, transport.close, deadline=deadline, writer=transport.request
+        )
 
     def __enter__(self) -> Kube:
         return self
@@ -133,20 +138,30 @@ class Kube:
             if not query["continue"]:
                 return
 
+    def write(self, method: Literal["POST", "PATCH"], path: str, document: Json) -> None:
+        """Send a change once. A refusal's `KubeError` has the causes that the server gave."""
+        if self.writer is None:
+            raise KubeError(f"{method} {path}: this client only reads", "denied")
+        status, body = self.writer(method, path, to_json(document), self._time_for_request())
+        if status >= 300:
+            raise _refusal(f"{method} {path}", status, body)
+
     def _read(self, path: str, query: dict[str, object]) -> bytes:
         given = urlencode({name: value for name, value in query.items() if value})
         status, body = self._request(f"{path}?{given}" if given else path)
         if status == 200:
             return body
-        fault: Fault = "denied" if status in (401, 403) else "status"
-        raise KubeError(f"GET {path}: HTTP {status}: {_error_message(body)}", fault, status)
+        raise _refusal(f"GET {path}", status, body)
 
-    def _request(self, target: str, tries: int = _TRIES_IF_DROPPED) -> tuple[int, bytes]:
+    def _time_for_request(self) -> float:
         left = self.deadline - self.clock()
         if left <= 0:
             raise KubeError("ran out of time while reading the cluster", "slow")
+        return min(self.request_timeout, left)
+
+    def _request(self, target: str, tries: int = _TRIES_IF_DROPPED) -> tuple[int, bytes]:
         try:
-            return self.transport(target, min(self.request_timeout, left))
+            return self.transport(target, self._time_for_request())
         except KubeError as error:
             # A survey takes many reads, so a server that drops one in five would fail most surveys.
             if error.fault != "dropped" or tries == 1:
@@ -176,6 +191,15 @@ def has_condition(document: Json, kind: str) -> bool:
 
 def _as_text(body: bytes) -> str:
     return body.decode(errors="replace")
+
+
+def _refusal(request: str, status: int, body: bytes) -> KubeError:
+    fault: Fault = "denied" if status in (401, 403) else "status"
+    error = KubeError(f"{request}: HTTP {status}: {_error_message(body)}", fault, status)
+    with suppress(ValueError, LookupError, TypeError):
+        causes = from_json(body)["details"]["causes"]
+        error.causes = {str(each["reason"]): str(each["message"]) for each in causes}
+    return error
 
 
 def _error_message(body: bytes) -> str:

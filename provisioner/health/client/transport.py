@@ -18,18 +18,21 @@ Credentials = Callable[[str | None, float], str | None]
 
 _CONNECT_TIMEOUT = 5.0
 _HEADERS = {"Accept": "application/json, */*", "Accept-Encoding": "gzip"}
+_CONTENT_TYPES = {"POST": "application/json", "PATCH": "application/merge-patch+json"}
 # Reads go side by side, and urllib3 warns of each connection that its pool cannot keep.
 _CONNECTIONS = 16
 _SLOW = "connected, but no reply came in time"
 
 
 class KubeError(ProvisionError):
-    """One read failed."""
+    """One request failed."""
 
     def __init__(self, message: str, fault: Fault = "status", status: int | None = None) -> None:
         super().__init__(one_line(message), "permission" if fault == "credentials" else "unknown")
         self.fault = fault
         self.status = status
+        # The details of a refusal, by their reason, such as `DisruptionBudget`.
+        self.causes: dict[str, str] = {}
 
 
 class HttpTransport:
@@ -47,24 +50,40 @@ class HttpTransport:
         )
         self.close = self._pool.clear
 
-    def __call__(self, path: str, timeout: float, rejected: str | None = None) -> tuple[int, bytes]:
+    def __call__(self, path: str, timeout: float) -> tuple[int, bytes]:
+        return self.request("GET", path, None, timeout)
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: bytes | None,
+        timeout: float,
+        rejected: str | None = None,
+    ) -> tuple[int, bytes]:
         end = time.monotonic() + timeout
         authorization = self._credentials(rejected, timeout)
         left = max(end - time.monotonic(), 0.01)
-        send = partial(self._send, path, authorization, left)
-        status, body = call_within(left, send, KubeError(_SLOW, "slow"))
+        send = partial(self._send, method, path, body, authorization, left)
+        status, reply = call_within(left, send, KubeError(_SLOW, "slow"))
         if status == 401 and authorization and not rejected:
-            return self(path, end - time.monotonic(), authorization)
-        return status, body
+            return self.request(method, path, body, end - time.monotonic(), authorization)
+        return status, reply
 
-    def _send(self, path: str, authorization: str | None, timeout: float) -> tuple[int, bytes]:
+    def _send(
+        self, method: str, path: str, body: bytes | None, authorization: str | None, timeout: float
+    ) -> tuple[int, bytes]:
         from urllib3 import Timeout, exceptions
 
+        headers = _HEADERS | ({"Authorization": authorization} if authorization else {})
+        if body:
+            headers["Content-Type"] = _CONTENT_TYPES[method]
         try:
             reply = self._pool.request(
-                "GET",
+                method,
                 self._server + path,
-                headers=_HEADERS | ({"Authorization": authorization} if authorization else {}),
+                body=body,
+                headers=headers,
                 # Connecting gives up before the request does, so that the error can name it.
                 timeout=Timeout(connect=min(0.8 * timeout, _CONNECT_TIMEOUT), read=timeout),
                 retries=False,
