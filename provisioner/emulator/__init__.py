@@ -3,9 +3,18 @@
 from provisioner.emulator.cloud import Cloud
 from provisioner.emulator.dispatch import LoggedRequest
 from provisioner.emulator.emulator import Emulator
-from provisioner.emulator.gke.records import Cluster
+from provisioner.emulator.gke.records import Cluster, Pool
 from provisioner.emulator.scenario.loading import load_scenario
 from provisioner.emulator.scenario.model import Scenario
 from provisioner.emulator.wire import Reply
 
-__all__ = ["Cloud", "Cluster", "Emulator", "LoggedRequest", "Reply", "Scenario", "load_scenario"]
+__all__ = [
+    "Cloud",
+    "Cluster",
+    "Emulator",
+    "LoggedRequest",
+    "Pool",
+    "Reply",
+    "Scenario",
+    "load_scenario",
+]

@@ -12,8 +12,8 @@ from provisioner.emulator.boskos import BoskosProject
 from provisioner.emulator.compute.resource import ComputeResource
 from provisioner.emulator.dispatch import Dispatcher
 from provisioner.emulator.gke.control_planes import ControlPlanes
-from provisioner.emulator.gke.records import Cluster
-from provisioner.emulator.gke.validation import parse_cluster
+from provisioner.emulator.gke.records import Cluster, Pool
+from provisioner.emulator.gke.validation import parse_cluster, parse_pool
 from provisioner.emulator.scenario.compute import ExistingResource, Leftovers, OperationFailure
 from provisioner.emulator.scenario.loading import ScenarioSource, load_scenario, validated
 from provisioner.emulator.scenario.model import (
@@ -58,6 +58,8 @@ class Cloud:
             self.add_compute_resource(resource.path, resource.body)
         for one in scenario.clusters:
             self.add_cluster(one.project, one.location, one.name, one.labels)
+            for pool in one.pools:
+                self.add_pool(one.project, one.location, one.name, pool)
 
     def handle(
         self,
@@ -95,10 +97,16 @@ class Cloud:
             return list(self._clusters.history)
 
     def add_cluster(
-        self, project: str, location: str, name: str, labels: Mapping[str, str] | None = None
+        self,
+        project: str,
+        location: str,
+        name: str,
+        labels: Mapping[str, str] | None = None,
+        body: Json | None = None,
     ) -> Cluster:
-        """Make a running cluster of three nodes per zone appear."""
-        body = {"name": name, "initialNodeCount": 3, "resourceLabels": dict(labels or {})}
+        """Make a running cluster appear. Without the API's `body`, it has three nodes per zone."""
+        given = {"name": name, "resourceLabels": dict(labels or {})}
+        body = (body or {"initialNodeCount": 3}) | given
         with self._locked():
             cluster = parse_cluster(project, location, body, self.scenario)
             self._clusters.add_running(cluster)
@@ -108,6 +116,22 @@ class Cloud:
         """Make a cluster vanish at once, as if someone else had deleted it."""
         with self._locked():
             self._clusters.remove(self._cluster(project, location, name))
+
+    def add_pool(self, project: str, location: str, name: str, body: Json) -> Pool:
+        """Make a running pool appear in the cluster `name`. `body` is the API's NodePool."""
+        with self._locked():
+            cluster = self._cluster(project, location, name)
+            pool = parse_pool(cluster, body, self.scenario)
+            self._services.pools.add_running(cluster, pool)
+            return pool
+
+    def remove_pool(self, project: str, location: str, name: str, pool: str) -> None:
+        """Make a pool of the cluster `name` vanish at once."""
+        with self._locked():
+            cluster = self._cluster(project, location, name)
+            if (found := cluster.pool(pool)) is None:
+                raise UsageError(f"The emulator's cluster {name} has no pool {pool}.")
+            self._services.pools.remove(cluster, found)
 
     def set_labels(self, project: str, location: str, name: str, labels: Mapping[str, str]) -> None:
         """Replace all of a cluster's labels at once."""
@@ -186,7 +210,7 @@ class Cloud:
     def fail(self, location: str, kind: FailureKind, **options: Any) -> None:
         """Add an entry to the scenario's `failures`."""
         self._add_rule(
-            self._clusters.failures, CreateFailure, {"location": location, "kind": kind, **options}
+            self._services.failures, CreateFailure, {"location": location, "kind": kind, **options}
         )
 
     def stockout(self, location: str, *, slow: bool = False, **options: Any) -> None:
@@ -204,18 +228,22 @@ class Cloud:
         self._add_rule(self._dispatcher.faults, Fault, {"call": call, **options})
 
     def recover(self) -> None:
-        """Drop every failure, fault, maintenance rule and denial. What is under way goes on."""
+        """Drop every failure, fault, maintenance rule and denial. What is under way goes on.
+
+        Pools that have failed for lack of machines now get them.
+        """
         clusters = self._clusters
         with self._locked():
             for rules in (
                 self._dispatcher.faults,
-                clusters.failures,
+                self._services.failures,
                 clusters.delete_failures,
                 clusters.maintenance,
                 self._services.operations.failures,
                 self._services.access.missing_permissions,
             ):
                 rules.clear()
+            self._services.machines.restock(one for one in clusters.history if one.gone_at is None)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

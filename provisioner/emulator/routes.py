@@ -11,7 +11,9 @@ from urllib.parse import parse_qsl, unquote
 from provisioner.emulator.compute_kinds import RESOURCE_CALLS
 
 _GKE = "/v1/projects/{project}/(?:locations|zones)/{location}"
+_POOLS = f"{_GKE}/clusters/{{name}}/nodePools"
 _COMPUTE = "/compute/v1/projects/{project}"
+_GROUP = f"{_COMPUTE}/zones/{{zone}}/instanceGroupManagers/{{name}}"
 _BUCKET = "/storage/v1/b/{bucket}"
 _PATHS: dict[str, str] = {
     "clusters.create": f"POST {_GKE}/clusters",
@@ -21,11 +23,19 @@ _PATHS: dict[str, str] = {
     "clusters.setResourceLabels": f"POST {_GKE}/clusters/{{name}}:setResourceLabels",
     "operations.get": f"GET {_GKE}/operations/{{name}}",
     "operations.list": f"GET {_GKE}/operations",
+    "operations.cancel": f"POST {_GKE}/operations/{{name}}:cancel",
+    "nodePools.create": f"POST {_POOLS}",
+    "nodePools.get": f"GET {_POOLS}/{{pool}}",
+    "nodePools.list": f"GET {_POOLS}",
+    "nodePools.delete": f"DELETE {_POOLS}/{{pool}}",
+    "nodePools.update": f"PUT {_POOLS}/{{pool}}",
+    "nodePools.setSize": f"POST {_POOLS}/{{pool}}:setSize",
+    "nodePools.setAutoscaling": f"POST {_POOLS}/{{pool}}:setAutoscaling",
     "serverConfig.get": f"GET {_GKE}/server[Cc]onfig",
     "services.get": "GET /v1/projects/{project}/services/{name}",
-    "instanceGroupManagers.listErrors": (
-        f"GET {_COMPUTE}/zones/{{zone}}/instanceGroupManagers/{{name}}/listErrors"
-    ),
+    "instanceGroupManagers.get": f"GET {_GROUP}",
+    "instanceGroupManagers.listErrors": f"GET {_GROUP}/listErrors",
+    "instanceGroupManagers.listManagedInstances": f"POST {_GROUP}/listManagedInstances",
     "projects.testIamPermissions": "POST /v[13]/projects/{project}:testIamPermissions",
     "serviceAccounts.testIamPermissions": (
         "POST /v1/projects/{project}/serviceAccounts/{name}:testIamPermissions"

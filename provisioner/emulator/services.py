@@ -11,14 +11,20 @@ from provisioner.emulator.compute.quotas import Quotas
 from provisioner.emulator.compute.resources_api import ResourcesApi
 from provisioner.emulator.compute.zones import Zones
 from provisioner.emulator.compute.zones_api import ZonesApi
-from provisioner.emulator.gke.api import GkeApi
+from provisioner.emulator.gke.api.clusters import GkeApi
+from provisioner.emulator.gke.api.groups import GroupsApi
+from provisioner.emulator.gke.api.pools import PoolsApi
 from provisioner.emulator.gke.capacity import Capacity
 from provisioner.emulator.gke.cluster_network import ClusterNetwork
 from provisioner.emulator.gke.clusters import Clusters
 from provisioner.emulator.gke.control_planes import ControlPlanes
+from provisioner.emulator.gke.machines import Machines
+from provisioner.emulator.gke.operations import Operations as GkeOperations
+from provisioner.emulator.gke.pools import Pools
 from provisioner.emulator.gke.records import Cluster
 from provisioner.emulator.leftovers.controllers import Controllers
 from provisioner.emulator.scenario.model import Scenario
+from provisioner.emulator.scenario.rules import Rules
 from provisioner.emulator.storage_api import StorageApi
 from provisioner.emulator.timeline import Timeline
 
@@ -38,17 +44,29 @@ class Services:
         self.controllers = Controllers(scenario, inventory)
         self.boskos = BoskosApi(scenario.boskos, timeline, self._wipe)
         cluster_network = ClusterNetwork(compute, inventory, networks)
+        self.failures = Rules(scenario.failures, f"{scenario.seed}/failures")
+        capacity = Capacity(scenario, timeline, zones, quotas, cluster_network, self.failures)
+        gke_operations = GkeOperations(scenario, timeline)
+        self.machines = machines = Machines(scenario, timeline)
         self.clusters = Clusters(
             scenario,
             timeline,
-            Capacity(scenario, timeline, zones, quotas, cluster_network),
+            capacity,
+            gke_operations,
+            machines,
             on_ready=self.controllers.cluster_ready,
             on_gone=self._cluster_gone,
         )
+        self.pools = Pools(
+            scenario, timeline, capacity, gke_operations, machines, self.clusters.delete_failures
+        )
+        gke = GkeApi(scenario, timeline, access, self.clusters, gke_operations, control_planes)
         apis = (
             access,
             self.boskos,
-            GkeApi(scenario, timeline, access, self.clusters, control_planes),
+            gke,
+            PoolsApi(scenario, gke, self.pools),
+            GroupsApi(timeline, access, machines),
             ZonesApi(scenario, access, zones, quotas, networks),
             ResourcesApi(compute, access, zones, quotas, inventory, networks, operations),
             StorageApi(scenario.storage, timeline, access),

@@ -3,6 +3,8 @@
 from urllib.parse import urlencode
 
 from provisioner.emulator import Cloud
+from provisioner.emulator.kubernetes.nodes import nodes
+from provisioner.emulator.scenario.model import Health
 from tests.support.discovery import check_reply
 
 ZONE = "us-central1-a"
@@ -32,6 +34,26 @@ class VirtualCloud(Cloud):
 
     def delete(self, name="c", location=ZONE):
         return self.gke("DELETE", f"clusters/{name}", location=location)
+
+    def create_pool(self, name="extra", count=1, fields=(), **config):
+        pool = {"name": name, "initialNodeCount": count, "config": config, **dict(fields)}
+        return self.gke("POST", "clusters/c/nodePools", {"nodePool": pool})
+
+    def pool(self, name="extra"):
+        return self.gke("GET", f"clusters/c/nodePools/{name}").body
+
+    def counts(self, pool="extra"):
+        """Return how many VMs a pool of one zone should have, and how many run."""
+        (url,) = self.pool(pool)["instanceGroupUrls"]
+        group = self.compute("GET", url).body
+        return group["targetSize"], group["currentActions"]["none"]
+
+    def nodes(self, pool="extra"):
+        return [
+            node
+            for node in nodes(self.clusters()[0], Health())
+            if node["metadata"]["labels"]["cloud.google.com/gke-nodepool"] == pool
+        ]
 
     def poll(self, started):
         operation = started.body

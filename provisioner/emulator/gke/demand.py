@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from provisioner.emulator.compute.quotas import Demand, Quotas, disk_metric
 from provisioner.emulator.gke.records import Cluster, Pool
@@ -15,10 +15,10 @@ _ON_PLAIN_CPUS = ("E2", "N1", "F1", "G1", "CUSTOM")
 _BUILT_IN_GPUS = {"a2-highgpu": "a100", "a2-ultragpu": "a100-80gb", "a3": "h100", "g2": "l4"}
 
 
-def node_demand(cluster: Cluster, quotas: Quotas) -> Demand:
+def node_demand(cluster: Cluster, pools: Iterable[Pool], quotas: Quotas) -> Demand:
     region = region_of(cluster.location)
     demand: Counter[tuple[str | None, str]] = Counter()
-    for pool in cluster.pools:
+    for pool in pools:
         for metric, amount in _per_node(cluster, pool):
             # Spot nodes draw on the standard quota unless a preemptible one was granted.
             preemptible = "PREEMPTIBLE_CPUS" if metric.endswith("CPUS") else f"PREEMPTIBLE_{metric}"

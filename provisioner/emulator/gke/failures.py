@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from provisioner.emulator.gke.records import Cluster, Pool, Problem
-from provisioner.emulator.locations import covers, region_of
+from provisioner.emulator.locations import region_of
 from provisioner.emulator.scenario.model import CreateFailure, Durations, FailureKind
 from provisioner.emulator.wire import ApiError, project_number
 
@@ -19,8 +19,11 @@ class PlannedFailure:
     recovers: bool = False
     shows_after: float = 0
     conditions_show: bool = False
-    # What Compute will list, as (instance group, code, message).
-    instance_errors: tuple[tuple[str, str, str], ...] = ()
+    # The instance groups that lack machines, each with the code and message that it will list.
+    starved: dict[str, tuple[str, str] | None] = field(default_factory=dict)
+    machines: int = 0  # How many each of those gets all the same.
+    machines_after: float | None = None  # When they get the rest.
+    nodes_register: bool = True
 
 
 @dataclass(frozen=True)
@@ -33,11 +36,12 @@ class _Kind:
     http_status: int = 400
     refusal: str | None = None  # Replaces `message` when the create is refused at once.
     usually_refused: bool = False
+    starves: bool = True  # Otherwise the VMs run, and something else is wrong.
 
 
 _GROUP = (
     "Not all instances running in IGM after {elapsed}. "
-    "Expected {nodes}, running 0, transitioning {nodes}. Current errors: "
+    "Expected {nodes}, running {running}, transitioning {missing}. Current errors: "
 )
 _INSTANCE = "Instance '{instance}' creation failed: "
 _NO_MACHINES = (
@@ -75,16 +79,19 @@ _KINDS: dict[FailureKind, _Kind] = {
         _SLOW_STOCKOUT, duration="fast_stockout", code="UNAVAILABLE", message=_TRY_ELSEWHERE
     ),
     "slow_stockout": _SLOW_STOCKOUT,
+    "silent_stockout": _Kind("slow_stockout", "DEADLINE_EXCEEDED", f"Deploy error: {_GROUP}."),
     "late_capacity": replace(_SLOW_STOCKOUT, duration="late_capacity"),
     "apiserver_unhealthy": _Kind(
         "failed_bringup",
         "DEADLINE_EXCEEDED",
         _BROUGHT_UP + 'component "kube-apiserver" from endpoint "gke-{id}" is unhealthy.',
+        starves=False,
     ),
     "nodes_not_registered": _Kind(
         "failed_bringup",
         "DEADLINE_EXCEEDED",
         _BROUGHT_UP + "only 0 nodes out of {nodes} have registered; cluster may be unhealthy.",
+        starves=False,
     ),
     "quota": _Kind(
         "other_failure",
@@ -111,7 +118,7 @@ _KINDS: dict[FailureKind, _Kind] = {
         "RESOURCE_EXHAUSTED",  # GKE too gives this misleading code.
         f"Google Compute Engine: {_GROUP}[PERMISSIONS_ERROR]",
         http_status=403,
-        refusal='Required "container.clusters.create" permission(s) for "projects/{number}".',
+        refusal='Required "container.clusters.{verb}" permission(s) for "projects/{number}".',
         usually_refused=True,
     ),
     "unsupported_machine_type": _Kind(
@@ -123,37 +130,43 @@ _KINDS: dict[FailureKind, _Kind] = {
     "internal": _Kind(
         "other_failure",
         "INTERNAL",
-        "Failed to create cluster",
+        "Failed to create {target}",
         http_status=500,
         refusal="Internal error encountered.",
+        starves=False,
     ),
-    "custom": _Kind("other_failure", "UNKNOWN", ""),
+    "custom": _Kind("other_failure", "UNKNOWN", "", starves=False),
 }
 # Autopilot has no pools of the user's, but it can run out of machines all the same.
 _AUTOPILOT_POOL = Pool("default-pool", (), 1, "e2-small", (), False, 32, {})
 
 
-def affected_pools(rule: CreateFailure, cluster: Cluster) -> list[tuple[Pool, str]]:
-    """Return each pool and zone of the cluster to which the rule applies."""
-    if not cluster.name.startswith(rule.name_prefix):
+def affected_pools(
+    rule: CreateFailure, cluster: Cluster, alone: Pool | None = None
+) -> list[tuple[Pool, str]]:
+    """Return each pool and zone to which the rule applies, of the cluster or of a pool `alone`."""
+    creating = "pools" if alone else "clusters"
+    if not cluster.name.startswith(rule.name_prefix) or rule.only not in (None, creating):
         return []
+    needs_nodes = _KINDS[rule.kind].instance_error or rule.kind == "silent_stockout"
+    pools = [alone] if alone else cluster.pools or [replace(_AUTOPILOT_POOL, zones=cluster.zones)]
     return [
         (pool, zone)
-        for pool in cluster.pools or [replace(_AUTOPILOT_POOL, zones=cluster.zones)]
-        if rule.machine_type in (None, pool.machine_type)
-        and rule.accelerator in (None, *pool.accelerators)
-        and rule.spot in (None, pool.spot)
-        and (pool.nodes_per_zone or _KINDS[rule.kind].instance_error is None)
-        for zone in pool.zones
-        if covers(rule.location, zone)
+        for pool in pools
+        if not needs_nodes or pool.nodes_per_zone > (rule.machines or 0)
+        for zone in pool.zones_matching(rule)
     ]
 
 
 def plan_failure(
-    rule: CreateFailure, cluster: Cluster, durations: Durations, **figures: object
+    rule: CreateFailure,
+    cluster: Cluster,
+    alone: Pool | None,
+    durations: Durations,
+    **figures: object,
 ) -> PlannedFailure:
     """Return how the create will fail, or raise if it is refused. `figures` go into the text."""
-    kind = _KINDS[rule.kind]
+    kind, draws = _KINDS[rule.kind], (alone or cluster).draws
     if rule.zones_with_capacity and kind.instance_error == _EXHAUSTED:
         figures["suggested"] = ", ".join(rule.zones_with_capacity)
         kind = replace(
@@ -162,34 +175,47 @@ def plan_failure(
             refusal=None,
             instance_error=("ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS", _TRY_THESE_ZONES),
         )
-    takes = (rule.after or getattr(durations, kind.duration)).at(cluster.draws.failure)
-    places = affected_pools(rule, cluster)
+    takes = (rule.after or getattr(durations, kind.duration)).at(draws.failure)
+    places = affected_pools(rule, cluster, alone)
 
     def fill(template: str, pool: Pool, zone: str) -> str:
-        return template.format_map(_template_fields(cluster, pool, zone, takes) | figures)
+        fields = _template_fields(cluster, alone, pool, zone, takes)
+        running = min(rule.machines or 0, pool.nodes_per_zone)
+        counts = {"running": running, "missing": pool.nodes_per_zone - running}
+        return template.format_map(fields | counts | figures)
 
     if kind.usually_refused if rule.refused is None else rule.refused:
         text = rule.message or fill(kind.refusal or kind.message, *places[0])
         raise ApiError(kind.http_status, text)
     # With `compute_shows`, a failure that is not Compute's shows a stockout as its cause.
     shown = kind.instance_error or (_EXHAUSTED if rule.compute_shows else None)
+    shown = None if rule.compute_shows is False else shown
+    starves = kind.starves or shown or rule.machines is not None
     return PlannedFailure(
         takes=takes,
         problem=Problem(rule.message or fill(kind.message, *places[0]), kind.code, kind.condition),
         recovers=rule.kind == "late_capacity",
-        shows_after=min(takes, durations.compute_shows.at(cluster.draws.evidence)),
+        shows_after=min(takes, durations.compute_shows.at(draws.evidence)),
         conditions_show=rule.conditions_show,
-        instance_errors=tuple(
-            (cluster.instance_group(pool, zone), shown[0], fill(shown[1], pool, zone))
+        starved={
+            cluster.instance_group(pool, zone): shown and (shown[0], fill(shown[1], pool, zone))
             for pool, zone in places
-            if shown and rule.compute_shows is not False
-        ),
+            if starves
+        },
+        machines=rule.machines or 0,
+        machines_after=rule.machines_after.at(draws.other) if rule.machines_after else None,
+        nodes_register=bool(starves),
     )
 
 
-def _template_fields(cluster: Cluster, pool: Pool, zone: str, elapsed: float) -> dict[str, object]:
+def _template_fields(
+    cluster: Cluster, alone: Pool | None, pool: Pool, zone: str, elapsed: float
+) -> dict[str, object]:
+    cpus = sum(one.node_cpus * one.nodes for one in ([alone] if alone else cluster.pools))
     minutes, seconds = divmod(elapsed, 60)
     return {
+        "target": "node pool" if alone else "cluster",
+        "verb": "update" if alone else "create",
         "project": cluster.project,
         "number": project_number(cluster.project),
         "id": cluster.id[:20],
@@ -204,8 +230,8 @@ def _template_fields(cluster: Cluster, pool: Pool, zone: str, elapsed: float) ->
         "scope": "regional",
         "where": f"in region {region_of(zone)}",
         "resource": "CPUS",
-        "needed": cluster.cpus,
-        "short": cluster.cpus,
+        "needed": cpus,
+        "short": cpus,
         "limit": 0,
         "available": 0,
     }

@@ -7,9 +7,11 @@ from typing import NamedTuple
 from provisioner.emulator.gke.records import Cluster, Operation, Pool, Problem
 from provisioner.emulator.gke.versions import NO_CHANNEL
 from provisioner.emulator.locations import is_zone
+from provisioner.emulator.scenario.model import Scenario
 from provisioner.emulator.wire import LINK, Json, project_number, timestamp
 
 _RPC_CODES = {
+    "CANCELLED": 1,
     "UNKNOWN": 2,
     "INVALID_ARGUMENT": 3,
     "DEADLINE_EXCEEDED": 4,
@@ -27,7 +29,8 @@ class Address(NamedTuple):
     also_by_dns: bool = False
 
 
-def cluster_json(cluster: Cluster, address: Address | None, show_groups: bool) -> Json:
+def cluster_json(cluster: Cluster, address: Address | None, scenario: Scenario, now: float) -> Json:
+    status, problem = _shown_state(cluster, scenario)
     document = {
         **cluster.body,
         "id": cluster.id,
@@ -35,7 +38,7 @@ def cluster_json(cluster: Cluster, address: Address | None, show_groups: bool) -
         "location": cluster.location,
         "locations": list(cluster.zones),
         "selfLink": f"{_link(cluster.project, cluster.location)}/clusters/{cluster.name}",
-        "status": cluster.status,
+        "status": status,
         "createTime": timestamp(cluster.created_at),
         **_network_fields(cluster),
         "initialClusterVersion": cluster.version,
@@ -44,21 +47,34 @@ def cluster_json(cluster: Cluster, address: Address | None, show_groups: bool) -
         "releaseChannel": {} if cluster.channel == NO_CHANNEL else {"channel": cluster.channel},
         "resourceLabels": dict(cluster.labels) or None,
         "labelFingerprint": cluster.label_fingerprint,
-        "nodePools": [_pool_json(cluster, pool, show_groups) for pool in cluster.pools],
+        "nodePools": [pool_json(cluster, pool, scenario, now) for pool in cluster.pools],
     }
     document["instanceGroupUrls"] = [
         url for pool in document["nodePools"] for url in pool.get("instanceGroupUrls", ())
     ]
     if cluster.pools:
         document["nodeConfig"] = document["nodePools"][0]["config"]
-    if cluster.problem:
-        document["conditions"] = [_condition(cluster.problem)]
-        if cluster.status == "ERROR":
-            document["statusMessage"] = cluster.problem.message
+    if problem:
+        document["conditions"] = [_condition(problem)]
+        if status == "ERROR":
+            document["statusMessage"] = problem.message
     if address:
         document |= _access(cluster, address)
-        document["currentNodeCount"] = sum(pool.nodes for pool in cluster.pools)
+        document["currentNodeCount"] = sum(pool.machines for pool in cluster.pools)
     return _without_empty(document)
+
+
+def _shown_state(cluster: Cluster, scenario: Scenario) -> tuple[str, Problem | None]:
+    """Return the cluster's status and problem, which the scenario may let its pools affect."""
+    settings = scenario.pools
+    if cluster.status != "RUNNING":
+        return cluster.status, cluster.problem
+    if cluster.pool_operations and settings.cluster_during_operation != "RUNNING":
+        return settings.cluster_during_operation, cluster.problem
+    failed = [pool for pool in cluster.pools if pool.status == settings.failed_status]
+    if failed and settings.cluster_after_failure != "RUNNING":
+        return settings.cluster_after_failure, failed[0].problem
+    return cluster.status, cluster.problem
 
 
 def _network_fields(cluster: Cluster) -> Json:
@@ -108,19 +124,31 @@ def _access(cluster: Cluster, address: Address) -> Json:
     return access
 
 
-def _pool_json(cluster: Cluster, pool: Pool, show_groups: bool) -> Json:
+def pool_json(cluster: Cluster, pool: Pool, scenario: Scenario, now: float) -> Json:
     defaults = {"diskSizeGb": 100, "diskType": pool.disk_type, "imageType": "COS_CONTAINERD"}
+    model = "spot" if pool.spot else "on-demand"
+    labels = pool.labels | {"goog-gke-node-pool-provisioning-model": model}
+    given = {"machineType": pool.machine_type, "resourceLabels": labels}
+    status = "STOPPING" if cluster.status == "STOPPING" else pool.status or cluster.status
+    link = _link(cluster.project, cluster.location)
     document = {
         **pool.body,
-        "config": {**defaults, **pool.config, "machineType": pool.machine_type},
+        "config": {**defaults, **pool.config, **given},
         "locations": list(pool.zones),
         "version": pool.version,
         "maxPodsConstraint": {"maxPodsPerNode": str(pool.max_pods)},
-        "status": cluster.status,
+        "status": status,
+        "etag": cluster.etag(pool),
+        "selfLink": f"{link}/clusters/{cluster.name}/nodePools/{pool.name}",
     }
-    if show_groups:
-        document["instanceGroupUrls"] = [LINK + cluster.instance_group(pool, z) for z in pool.zones]
-    if cluster.problem and cluster.problem.condition:
+    urls = [LINK + group.path for group in pool.groups.values() if group.created_at <= now]
+    if urls and (scenario.instance_groups_while_provisioning or status != "PROVISIONING"):
+        document["instanceGroupUrls"] = urls
+    if pool.problem:
+        document["conditions"] = [_condition(pool.problem)]
+        if status.endswith("ERROR"):
+            document["statusMessage"] = pool.problem.message
+    elif pool.status is None and cluster.problem and cluster.problem.condition:
         document["conditions"] = [_condition(cluster.problem)]
     return document
 
@@ -128,19 +156,21 @@ def _pool_json(cluster: Cluster, pool: Pool, show_groups: bool) -> Json:
 def operation_json(operation: Operation) -> Json:
     cluster, problem = operation.cluster, operation.problem
     link = _link(project_number(cluster.project), cluster.location)
+    pool = f"/nodePools/{operation.pool.name}" if operation.pool else ""
+    running = "ABORTING" if operation.cancelled else "RUNNING"
     document: Json = {
         "name": operation.name,
         "zone": cluster.location,  # Even a region; `location` is absent.
         "operationType": operation.type,
-        "status": "RUNNING" if operation.ended_at is None else "DONE",
+        "status": running if operation.ended_at is None else "DONE",
         "selfLink": f"{link}/operations/{operation.name}",
-        "targetLink": f"{link}/clusters/{cluster.name}",
+        "targetLink": f"{link}/clusters/{cluster.name}{pool}",
         "startTime": timestamp(operation.started_at),
     }
-    if problem:
+    if problem and not pool:
         document["clusterConditions"] = [_condition(problem)]
-        if problem.condition:
-            document["nodepoolConditions"] = [_condition(problem)]
+    if problem and (pool or problem.condition):
+        document["nodepoolConditions"] = [_condition(problem)]
     if operation.ended_at is None:
         return document
     document["endTime"] = timestamp(operation.ended_at)

@@ -1,4 +1,4 @@
-"""Turns the body of a create request into a cluster, or refuses it as GKE would."""
+"""Turns the body of a create request into a cluster or a pool, or refuses it as GKE would."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 from provisioner.emulator.compute.quotas import Quotas
 from provisioner.emulator.gke.demand import node_demand
 from provisioner.emulator.gke.records import Cluster, Pool
-from provisioner.emulator.gke.rendering import Address, cluster_json
+from provisioner.emulator.gke.rendering import Address, cluster_json, pool_json
 from provisioner.emulator.gke.versions import channel_and_version, node_version
 from provisioner.emulator.locations import is_zone, region_of, zones_of
 from provisioner.emulator.scenario.compute import Quota
@@ -24,6 +24,9 @@ _ENUMS = {
     ("releaseChannel", "channel"): ("UNSPECIFIED", "RAPID", "REGULAR", "STABLE", "EXTENDED"),
     ("taints", "effect"): ("EFFECT_UNSPECIFIED", "NO_SCHEDULE", "PREFER_NO_SCHEDULE", "NO_EXECUTE"),
     ("workloadMetadataConfig", "mode"): ("MODE_UNSPECIFIED", "GCE_METADATA", "GKE_METADATA"),
+    ("reservationAffinity", "consumeReservationType"): (
+        *("UNSPECIFIED", "NO_RESERVATION", "ANY_RESERVATION", "SPECIFIC_RESERVATION"),
+    ),
     ("networkPolicy", "provider"): ("PROVIDER_UNSPECIFIED", "CALICO"),
     ("ipAllocationPolicy", "stackType"): ("STACK_TYPE_UNSPECIFIED", "IPV4", "IPV4_IPV6"),
 }
@@ -32,12 +35,35 @@ _ENUMS = {
 def parse_cluster(project: str, location: str, body: Json, scenario: Scenario) -> Cluster:
     try:
         cluster = _cluster(project, location, _name_enums(body), scenario)
-        cluster_json(cluster, Address("", "", also_by_dns=True), show_groups=False)
+        cluster_json(cluster, Address("", "", also_by_dns=True), scenario, now=0)
         _check_other_types(cluster)
         return cluster
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         # The emulator has no schema, so it finds fields of the wrong type by rendering the cluster.
         raise ApiError(400, f"Invalid value at 'cluster': {error}") from None
+
+
+def parse_pool(cluster: Cluster, body: Json, scenario: Scenario) -> Pool:
+    if cluster.autopilot:
+        raise ApiError(400, "Autopilot node pools cannot be accessed or modified.")
+    location = cluster.location
+    try:
+        zones = _checked_zones(location, body.get("locations", [])) or cluster.zones
+        pool = _pool(_name_enums(body), cluster.body, zones)
+        wanted = body.get("version", "")
+        pool.version = node_version(scenario, location, cluster.channel, cluster.version, wanted)
+        pool_json(cluster, pool, scenario, now=0)
+        node_demand(cluster, [pool], Quotas(Quota()))
+        _check_zones_of(pool, location, scenario)
+        return pool
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ApiError(400, f"Invalid value at 'node_pool': {error}") from None
+
+
+def _check_zones_of(pool: Pool, location: str, scenario: Scenario) -> None:
+    refuses = scenario.pools.outside_cluster_zone == "refuse"
+    if refuses and is_zone(location) and location not in pool.zones:
+        raise ApiError(400, f'Node pool locations must include the cluster\'s zone "{location}".')
 
 
 def checked_labels(labels: object) -> dict[str, str]:
@@ -79,6 +105,7 @@ def _cluster(project: str, location: str, body: Json, scenario: Scenario) -> Clu
     channel, version = channel_and_version(scenario, location, body)
 
     def with_version(pool: Pool) -> Pool:
+        _check_zones_of(pool, location, scenario)
         wanted = pool.body.get("version", "")
         return replace(pool, version=node_version(scenario, location, channel, version, wanted))
 
@@ -154,6 +181,7 @@ def _pool(body: Json, cluster: Json, zones: tuple[str, ...]) -> Pool:
             f"Cannot use default machine type ({machine_type}) with GPUs; "
             "choose a different machine type.",
         )
+    checked_labels(config.get("resourceLabels", {}))
     limit = body.get("maxPodsConstraint") or cluster.get("defaultMaxPodsConstraint", {})
     return Pool(
         name=_checked_name("Node_pool.name", body.get("name", "")),
@@ -194,4 +222,4 @@ def _check_other_types(cluster: Cluster) -> None:
     for name in ("network", "subnetwork"):
         if not isinstance(cluster.body.get(name, ""), str):
             raise TypeError(f"{name} must be a string")
-    node_demand(cluster, Quotas(Quota()))
+    node_demand(cluster, cluster.pools, Quotas(Quota()))

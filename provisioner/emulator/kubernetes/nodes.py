@@ -16,15 +16,14 @@ _NO_NETWORK = (
 
 def nodes(cluster: Cluster, health: Health) -> list[Json]:
     return [
-        _node(cluster, pool, zone, index, health)
+        _node(cluster, pool, zone, name, health)
         for pool in cluster.pools
-        for zone in pool.zones
-        for index in range(pool.nodes_per_zone)
+        for zone, group in pool.groups.items()
+        for name in group.vm_names(group.nodes)
     ]
 
 
-def _node(cluster: Cluster, pool: Pool, zone: str, index: int, health: Health) -> Json:
-    name = f"{cluster.node_prefix(pool, zone)}-{index:04d}"
+def _node(cluster: Cluster, pool: Pool, zone: str, name: str, health: Health) -> Json:
     config = pool.config
     system = "windows" if str(config.get("imageType")).upper().startswith("WINDOWS") else "linux"
     labels = {
@@ -48,7 +47,7 @@ def _node(cluster: Cluster, pool: Pool, zone: str, index: int, health: Health) -
     if not health.nodes_ready:
         ready |= {"status": "False", "reason": "KubeletNotReady", "message": _NO_NETWORK}
         taints.append({"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"})
-    ready["lastTransitionTime"] = timestamp(cluster.ready_at or 0, "seconds")
+    ready["lastTransitionTime"] = timestamp(pool.ready_at or pool.created_at, "seconds")
     capacity = {
         "cpu": str(pool.node_cpus),
         "memory": f"{4 * pool.node_cpus}Gi",

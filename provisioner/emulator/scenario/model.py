@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -20,10 +20,12 @@ from provisioner.emulator.scenario.base import (
     Throttle,
 )
 from provisioner.emulator.scenario.compute import Compute, Leftovers, Quota, ZoneOffer
+from provisioner.emulator.scenario.pools import MachineRule, Pools
 
 FailureKind = Literal[
     "stockout",
     "slow_stockout",
+    "silent_stockout",
     "late_capacity",
     "apiserver_unhealthy",
     "nodes_not_registered",
@@ -50,6 +52,17 @@ class Durations(Model):
     failed_bringup: Span = Span(min=660, max=1800)
     other_failure: Span = Span(min=14, max=73)
     compute_shows: Span = Span(min=120, max=240)
+    first_vm: Span = Span(min=28, median=54, max=84)
+    first_vm_peered: Span = Span(min=149, median=155, max=249)
+    next_vm: Span = Span(min=0, max=0)
+    node_boot: Span = Span(min=30, max=60)
+    pool_create: Span = Span(min=90, max=150)
+    empty_pool_create: Span = Span(min=9, max=20)
+    pool_delete: Span = Span(min=11, max=154)
+    pool_resize: Span = Span(min=60, max=120)
+    pool_update: Span = Span(min=5, max=20)
+    pool_recreate: Span = Span(min=180, max=360)
+    pool_cancel: Span = Span(min=75, max=75)
     network_create: Span = Span(min=22, max=23)
     network_delete: Span = Span(min=11, max=21)
     subnet_create: Span = Span(min=12, max=21)
@@ -58,14 +71,14 @@ class Durations(Model):
     compute_other: Span = Span(min=3, max=11)
 
 
-class CreateFailure(ClusterRule):
+class CreateFailure(MachineRule):
     kind: FailureKind = "stockout"
     message: str | None = None
     refused: bool | None = None  # At once, and not through the operation. The default is by kind.
     after: Span | None = None
-    machine_type: str | None = None
-    accelerator: str | None = None
-    spot: bool | None = None
+    only: Literal["clusters", "pools"] | None = None  # By default, creates of both.
+    machines: Count | None = None  # How many VMs each starved group gets all the same.
+    machines_after: Span | None = None  # When it gets the rest, though its operation fails.
     compute_shows: bool | None = None  # By default, where the kind is one of Compute's errors.
     conditions_show: bool = False
     zones_with_capacity: tuple[Location, ...] = ()  # The text of a stockout suggests them.
@@ -80,6 +93,7 @@ class CreateFailure(ClusterRule):
 
 
 class DeleteFailure(ClusterRule):
+    pool: str | None = None  # It fails the deletes of pools with this prefix, not of clusters.
     message: str | None = None
 
 
@@ -139,6 +153,7 @@ class ExistingCluster(Model):
     location: Location
     name: str
     labels: dict[str, str] = Field(default_factory=dict)
+    pools: tuple[dict[str, Any], ...] = ()  # Further pools, as the API takes them.
 
 
 class Storage(Model):
@@ -192,6 +207,8 @@ class Scenario(Model):
     late_visibility: Span | None = None
     missing_zones: tuple[Location, ...] = ()
     instance_groups_while_provisioning: bool = True
+    instance_groups_after: Span | None = None
+    pools: Pools = Pools()
     remove_error_clusters_after: Span | None = None
     compute_forbidden: bool = False
     project_numbers: dict[str, int] = Field(default_factory=dict)  # By id. Calls may use either.

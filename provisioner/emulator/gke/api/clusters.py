@@ -1,4 +1,4 @@
-"""Serves GKE's API, and the call of Compute that lists the errors of a cluster's nodes."""
+"""Serves GKE's calls on clusters and operations."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import TypeVar
 from provisioner.emulator.access import Access
 from provisioner.emulator.gke.clusters import Clusters
 from provisioner.emulator.gke.control_planes import ControlPlanes
+from provisioner.emulator.gke.operations import Operations
 from provisioner.emulator.gke.records import Cluster, Operation
 from provisioner.emulator.gke.rendering import cluster_json, operation_json
 from provisioner.emulator.gke.validation import checked_labels, parse_cluster
@@ -16,7 +17,7 @@ from provisioner.emulator.gke.versions import server_config
 from provisioner.emulator.locations import covers, is_location
 from provisioner.emulator.scenario.model import Scenario
 from provisioner.emulator.timeline import Timeline
-from provisioner.emulator.wire import ApiError, Handler, Json, Request, not_found, timestamp
+from provisioner.emulator.wire import ApiError, Handler, Json, Request
 
 T = TypeVar("T")
 
@@ -29,6 +30,7 @@ class GkeApi:
     timeline: Timeline
     access: Access
     clusters: Clusters
+    operations: Operations
     control_planes: ControlPlanes
 
     def handlers(self) -> dict[str, Handler]:
@@ -41,7 +43,6 @@ class GkeApi:
             "clusters.delete": self.delete_cluster,
             "clusters.setResourceLabels": self.set_labels,
             "serverConfig.get": self.get_server_config,
-            "instanceGroupManagers.listErrors": self.list_instance_errors,
         }
 
     def create_cluster(self, request: Request) -> Json:
@@ -51,47 +52,38 @@ class GkeApi:
         return _operation(self.clusters.create(cluster))
 
     def get_cluster(self, request: Request) -> Json:
-        return self._cluster(self._find(request, "clusters.get"))
+        return self.render(self.find_cluster(request, "clusters.get"))
 
     def list_clusters(self, request: Request) -> Json:
         def show(cluster: Cluster) -> Json | None:
-            return self._cluster(cluster) if cluster.visible_at <= self.timeline.now else None
+            return self.render(cluster) if cluster.visible_at <= self.timeline.now else None
 
         return self._list(request, "clusters", self.clusters.by_location, show)
 
     def delete_cluster(self, request: Request) -> Json:
-        return _operation(self.clusters.delete(self._find(request, "clusters.delete")))
+        return _operation(self.clusters.delete(self.find_cluster(request, "clusters.delete")))
 
     def set_labels(self, request: Request) -> Json:
-        cluster, body = self._find(request, "clusters.update"), request.json()
+        cluster, body = self.find_cluster(request, "clusters.update"), request.json()
         labels = checked_labels(body.get("resourceLabels", {}))
         return _operation(self.clusters.relabel(cluster, labels, body.get("labelFingerprint")))
 
     def get_operation(self, request: Request) -> Json:
-        place = self._check_access(request, "operations.get")
-        operation = self.clusters.operations[place].get(request.params["name"])
+        return _operation(self.find_operation(request, "operations.get"))
+
+    def find_operation(self, request: Request, permission: str) -> Operation:
+        place = self._check_access(request, permission)
+        operation = self.operations.by_location[place].get(request.params["name"])
         if operation is None:
             raise _not_found(request, "operations")
-        return _operation(operation)
+        return operation
 
     def list_operations(self, request: Request) -> Json:
-        return self._list(request, "operations", self.clusters.operations, _operation)
+        return self._list(request, "operations", self.operations.by_location, _operation)
 
     def get_server_config(self, request: Request) -> Json:
         _, location = self._check_access(request, "clusters.list")
         return server_config(self.scenario, location)
-
-    def list_instance_errors(self, request: Request) -> Json:
-        group = "projects/{project}/zones/{zone}/instanceGroupManagers/{name}"
-        group = group.format_map(request.params)
-        self.access.compute(request, "instanceGroupManagers.get")
-        if group not in self.clusters.instance_groups:
-            raise not_found(group)
-        error = self.clusters.instance_groups[group].instance_errors.get(group)
-        if error is None or error.at > self.timeline.now:
-            return {}
-        cause = {"code": error.code, "message": error.message}
-        return {"items": [{"error": cause, "timestamp": timestamp(error.at)}]}
 
     def _check_access(
         self, request: Request, permission: str, anywhere: bool = False
@@ -102,7 +94,7 @@ class GkeApi:
             raise ApiError(400, f'Location "{location}" does not exist.')
         return project, location
 
-    def _find(self, request: Request, permission: str) -> Cluster:
+    def find_cluster(self, request: Request, permission: str) -> Cluster:
         place = self._check_access(request, permission)
         cluster = self.clusters.by_location[place].get(request.params["name"])
         if cluster is None or cluster.visible_at > self.timeline.now:
@@ -128,12 +120,10 @@ class GkeApi:
         ]
         return {key: one for key, one in ((collection, items), ("missingZones", missing)) if one}
 
-    def _cluster(self, cluster: Cluster) -> Json:
+    def render(self, cluster: Cluster) -> Json:
         if cluster.rendered is None:
             address = None if cluster.ready_at is None else self.control_planes.address(cluster)
-            early = self.scenario.instance_groups_while_provisioning
-            show_groups = early or cluster.status != "PROVISIONING"
-            cluster.rendered = cluster_json(cluster, address, show_groups)
+            cluster.rendered = cluster_json(cluster, address, self.scenario, self.timeline.now)
         return cluster.rendered
 
 

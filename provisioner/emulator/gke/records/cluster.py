@@ -3,78 +3,15 @@
 from __future__ import annotations
 
 import json
-import re
 import zlib
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from provisioner.emulator.compute.zones import cpus_of
 from provisioner.emulator.gke.identity import Identity
+from provisioner.emulator.gke.records.outcomes import MEDIANS, Draws, Problem
+from provisioner.emulator.gke.records.pool import InstanceError, Pool
 from provisioner.emulator.locations import covers
 from provisioner.emulator.scenario.base import ClusterRule
 from provisioner.emulator.wire import Json
-
-
-class Draws(NamedTuple):
-    """The random quantiles that fix each duration of one cluster."""
-
-    create: float
-    failure: float
-    evidence: float
-    visibility: float
-    delete: float
-    other: float
-
-
-@dataclass(frozen=True)
-class Pool:
-    name: str
-    zones: tuple[str, ...]
-    nodes_per_zone: int
-    machine_type: str
-    accelerators: tuple[str, ...]
-    spot: bool
-    max_pods: int
-    body: Json
-    version: str = ""
-
-    @property
-    def config(self) -> Json:
-        config: Json = self.body.get("config", {})
-        return config
-
-    @property
-    def nodes(self) -> int:
-        return self.nodes_per_zone * len(self.zones)
-
-    @property
-    def node_cpus(self) -> int:
-        return cpus_of(self.machine_type)
-
-    @property
-    def disk_type(self) -> str:
-        """The default is Hyperdisk from the fourth generation on, as in GKE's autoscaler."""
-        new = re.match(r"[a-z][4-9]|a3-ultra|ct6|tpu|.*-metal", self.machine_type)
-        usual = "hyperdisk-balanced" if new else "pd-balanced"
-        return str(self.config.get("diskType") or usual)
-
-
-@dataclass(frozen=True)
-class Problem:
-    """Why an operation fails."""
-
-    message: str
-    code: str = "INTERNAL"  # The canonical status name.
-    condition: str | None = None  # GKE's own code, for the few causes that have one.
-
-
-@dataclass(frozen=True)
-class InstanceError:
-    """A failed attempt by Compute to make a node."""
-
-    code: str
-    message: str
-    at: float
 
 
 @dataclass
@@ -115,20 +52,31 @@ class Cluster:
     delete_accepted_at: float | None = None  # The latest, where a delete failed and was repeated.
     gone_at: float | None = None
     visible_at: float = field(default=0, repr=False)
-    draws: Draws = field(default=Draws(*[0.5] * 6), repr=False)
-    operation: Operation | None = field(default=None, repr=False)  # The running one.
+    draws: Draws = field(default=MEDIANS, repr=False)
+    operation: Operation | None = field(default=None, repr=False)  # The cluster-wide one.
+    pool_operations: dict[str, Operation] = field(default_factory=dict, repr=False)  # By pool.
+    pool_history: list[Pool] = field(default_factory=list, repr=False)  # Gone ones too.
     problem: Problem | None = field(default=None, repr=False)
     control_plane_away: bool = field(default=False, repr=False)
-    instance_errors: dict[str, InstanceError] = field(default_factory=dict, repr=False)  # By group.
     rendered: Json | None = field(default=None, repr=False)  # Cached until a change.
+
+    @property
+    def path(self) -> str:
+        return f"projects/{self.project}/zones/{self.location}/clusters/{self.name}"
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.operation or self.pool_operations)
+
+    @property
+    def instance_errors(self) -> dict[str, InstanceError]:
+        """What Compute lists or will list for the pools of its own create, by instance group."""
+        groups = (one for pool in self.pools if not pool.serial for one in pool.groups.values())
+        return {group.path: group.error for group in groups if group.error}
 
     @property
     def autopilot(self) -> bool:
         return bool(self.body.get("autopilot", {}).get("enabled"))
-
-    @property
-    def cpus(self) -> int:
-        return sum(pool.node_cpus * pool.nodes for pool in self.pools)
 
     @property
     def network(self) -> str:
@@ -170,6 +118,15 @@ class Cluster:
     def label_fingerprint(self) -> str:
         return f"{zlib.crc32(json.dumps(self.labels, sort_keys=True).encode()):08x}"
 
+    def changed(self) -> None:
+        self.rendered = None
+
+    def pool(self, name: str) -> Pool | None:
+        return next((pool for pool in self.pools if pool.name == name), None)
+
+    def etag(self, pool: Pool) -> str:
+        return f"{self.id[:8]}-{pool.serial:04x}-{pool.updates:04x}-{pool.nodes_per_zone:04x}"
+
     def matches(self, rule: ClusterRule) -> bool:
         return covers(rule.location, self.location) and self.name.startswith(rule.name_prefix)
 
@@ -179,7 +136,7 @@ class Cluster:
 
     def node_prefix(self, pool: Pool, zone: str) -> str:
         """Return the stem that a pool's instance group and nodes share in one zone."""
-        unique = zlib.crc32(f"{self.id}/{pool.name}/{zone}".encode())
+        unique = zlib.crc32(f"{self.id}/{pool.name}/{zone}".encode(), pool.serial)
         return f"gke-{self.name[:20]}-{pool.name[:15]}-{unique:08x}"
 
     def instance_group(self, pool: Pool, zone: str) -> str:
@@ -193,6 +150,12 @@ class Operation:
     type: str
     cluster: Cluster
     started_at: float
+    pool: Pool | None = None
+    cancelled: bool = False
     ended_at: float | None = None
     problem: Problem | None = None  # Before the end, it shows only in conditions.
     rendered: Json | None = None
+
+    @property
+    def under_way(self) -> bool:
+        return self.ended_at is None and not self.cancelled

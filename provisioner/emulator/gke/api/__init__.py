@@ -1,0 +1,1 @@
+"""Checks the requests on clusters, pools and instance groups, and renders the replies."""
