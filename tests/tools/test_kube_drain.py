@@ -22,6 +22,10 @@ pytestmark = pytest.mark.skipif(
 )
 
 
+def until(holds):
+    eventually(lambda: holds() or None, timeout="1m", poll=0.2)
+
+
 class Cluster:
     """The test plays the kubelets, each time that the drain pauses."""
 
@@ -58,8 +62,8 @@ class Cluster:
             self.lines.append(line)
             on_progress(line)
 
-        until = time.monotonic() + 120
-        return Drain(self.kube, ["old"], until=until, poll=0.2, sleep=sleep, on_progress=report)
+        end = time.monotonic() + 120
+        return Drain(self.kube, ["old"], until=end, poll=0.2, sleep=sleep, on_progress=report)
 
     def cordoned(self):
         nodes = self.kube.items("nodes")
@@ -87,9 +91,9 @@ def test_a_budget_first_refuses_and_then_allows(cluster):
     for manifest in (deployment(replicas=4), budget(minAvailable=4), daemon, mirror, *bare):
         server.kubectl("create", "--filename=-", input=json.dumps(manifest))
     cluster.set_status("finished", {"phase": "Succeeded"})
-    eventually(cluster.play_kubelets, 4, timeout="1m", poll=0.2)
+    until(lambda: cluster.play_kubelets() == 4)
     status = f"{PATHS['PodDisruptionBudget']}/web"
-    eventually(lambda: kube.get(status)["status"]["currentHealthy"], 4, timeout="1m", poll=0.2)
+    until(lambda: kube.get(status)["status"]["currentHealthy"] == 4)
     server.create(node("new-1", pool="new"))
 
     with pytest.raises(DrainError, match="no controller would bring back pod default/debug\\."):
@@ -115,6 +119,6 @@ def test_a_budget_first_refuses_and_then_allows(cluster):
     assert cluster.cordoned() == ["old-3"]
 
     # The check before a shrink asks the budget with a dry run, which evicts nothing.
-    eventually(lambda: kube.get(status)["status"]["disruptionsAllowed"], 1, timeout="1m", poll=0.2)
+    until(lambda: kube.get(status)["status"]["disruptionsAllowed"] == 1)
     shrink = Drain(kube, ["new"], until=time.monotonic() + 60, poll=0.2)
     assert (list(shrink.prepare_to_shrink().values()), cluster.play_kubelets()) == ([4], 4)
