@@ -27,6 +27,8 @@ def import_(output: Output, command: tuple[str, ...]) -> None:
 
     \b
       provision import -- gcloud container clusters create NAME ... > spec.yaml
+      provision import -- gcloud container node-pools create NAME --cluster ... > spec.yaml
+      provision import < create-cluster-and-pools.sh > spec.yaml
       provision import -- kubetest2 gke ... > spec.yaml
 
     Nothing is created, and no credentials are used. The exit status is 1 if something could not

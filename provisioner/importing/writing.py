@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from provisioner.importing.suggestion import suggested_locations
+from provisioner.importing.suggestion import could_try_any_zone, suggested_locations
 from provisioner.spec import Spec
 from provisioner.spec.reading.document import TreeBuilder
 from provisioner.spec.request.fields import Json
@@ -21,23 +21,37 @@ _LONGEST_INLINE = 60
 
 
 def spec_text(document: Json) -> str:
-    """Return the spec, with a comment that suggests `retry_locations` where a profile has none."""
+    """Return the spec, with comments that suggest where else to get machines."""
     top = {key: value for key, value in document.items() if key != "up"}
     lines = [*(_dump(top) if top else ()), "up:"]
     for profile in document["up"]:
         head = {key: profile[key] for key in ("name", "location")}
-        rest = {key: value for key, value in profile.items() if key not in head}
+        rest = {key: value for key, value in profile.items() if key not in (*head, "node_pools")}
+        whole = top.get("defaults", {}) | profile
         lines += _dump([head])
-        lines += (
-            [] if "retry_locations" in profile else _suggestion(top.get("defaults", {}) | profile)
-        )
-        lines += [line and f"  {line}" for line in (_dump(rest) if rest else ())]
+        if not profile.keys() & {"retry_locations", "existing_cluster"}:
+            lines += _suggestion(whole)
+        body = _dump(rest) if rest else []
+        if pools := profile.get("node_pools"):
+            body += ["node_pools:", *(line for pool in pools for line in _pool(whole, pool))]
+        lines += [line and f"  {line}" for line in body]
     return "\n".join(lines) + "\n"
 
 
 def read_back(text: str, project: str = STAND_IN_PROJECT) -> Spec:
     """Load a spec as `provision up` would from a file, or raise SpecError."""
     return Spec.from_tree(TreeBuilder({PROJECT_VARIABLE: project}).from_text(text, "spec"))
+
+
+def _pool(profile: Json, pool: Json) -> list[str]:
+    lines = _dump([pool])
+    if not could_try_any_zone(profile, pool):
+        return lines
+    what = "each zone that offers these machines"
+    if "node_locations" not in pool:
+        return [lines[0], f"  # To try {what}:", "  # node_locations: any", *lines[1:]]
+    at = next(at for at, line in enumerate(lines) if line.startswith("  node_locations:"))
+    return [*lines[:at], f"  # With `node_locations: any`, {what} is tried.", *lines[at:]]
 
 
 def _suggestion(profile: Json) -> list[str]:

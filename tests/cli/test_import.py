@@ -45,7 +45,7 @@ def test_a_pasted_script_is_read_and_its_further_commands_are_named(provision, m
     called = install(monkeypatch, recorded(), {"beta": "installation of components: [beta]"})
     text = (
         f'time gcloud beta container --project "p" clusters create app \\\n {ZONE} && '
-        "gcloud container node-pools create gpu\ngcloud container clusters get-credentials app"
+        "gcloud container clusters update app\ngcloud container clusters get-credentials app"
     )
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode("utf-16"))))
     result = provision("import")
@@ -61,7 +61,7 @@ def test_a_pasted_script_is_read_and_its_further_commands_are_named(provision, m
     ]
     assert "was read without `beta`" in result.err
     assert result.err.endswith(
-        "spec:\n  gcloud container node-pools create gpu: only the create is imported.\n"
+        "spec:\n  gcloud container clusters update app: this command is not imported.\n"
     )
 
 

@@ -1,10 +1,11 @@
 import pytest
 
+from provisioner.errors import UsageError
 from provisioner.importing.command_line import import_text
 from tests.support.fake_gcloud import install, recorded
 
 CREATE = "gcloud container clusters create app --zone=us-east1-b"
-POOL = "container node-pools create gpu"
+POOL = "container node-pools create gpu --cluster=app"
 
 
 @pytest.fixture(autouse=True)
@@ -15,14 +16,11 @@ def called(monkeypatch):
 @pytest.mark.parametrize(
     "text",
     [
-        f"OP=$(gcloud {POOL} --async)",
-        f"export OP=`gcloud {POOL}`",
         f"gcloud {POOL} --node-version $(gcloud container clusters describe app)",
         f'gcloud {POOL} --node-version="$(gcloud container clusters describe app | head -1)"',
-        "gcloud container node-pools create list",
-        f'[ -n "$(gcloud {POOL})" ] || exit',
-        f"while read line; do :; done < <(gcloud {POOL})",
-        f"a | b | gcloud container clusters list\ngcloud {POOL} > log",
+        "gcloud container node-pools create without-a-cluster",
+        f"for n in 1 2; do gcloud {POOL} --num-nodes=$n; done",
+        f"echo gcloud {POOL}",
         f"$GCLOUD {POOL}",
         'gc() { "$BIN" container "$@"; }; gc node-pools create gpu',
         f"bash -c 'gcloud {POOL}'",
@@ -31,9 +29,44 @@ def called(monkeypatch):
         "echo gpu | xargs gcloud container node-pools create",
     ],
 )
-def test_a_pools_create_is_named_wherever_it_stands(text):
+def test_a_pools_create_that_cannot_be_read_is_named(text):
     (named,) = import_text(f"{CREATE}\n{text}").not_carried
     assert "node-pools create" in named
+
+
+def pools_of(imported):
+    return [[pool["name"] for pool in one["node_pools"]] for one in imported.document["up"]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"OP=$(gcloud {POOL} --async)",
+        f"a | b | gcloud container clusters list\ngcloud {POOL} --zone=us-east1-b > log || exit",
+        "gcloud config set container/cluster app; gcloud container node-pools create gpu",
+    ],
+)
+def test_a_pool_joins_its_cluster_wherever_it_stands(text):
+    imported = import_text(f"{CREATE}\n{text}")
+    assert (pools_of(imported), imported.not_carried, imported.notices) == ([["gpu"]], (), ())
+
+
+def test_a_pool_that_the_script_may_not_create_is_pointed_out():
+    imported = import_text(f'{CREATE}\nif [ -n "$GPU" ]; then gcloud {POOL}; fi')
+    assert (pools_of(imported), imported.not_carried) == ([["gpu"]], ())
+    assert imported.notices == (
+        "The script may not always create the pool gpu, but the spec does.",
+    )
+
+
+def test_a_pool_whose_clusters_create_cannot_be_read_is_not_put_on_an_existing_cluster():
+    with pytest.raises(UsageError, match="NO_TRACK"):
+        import_text(f"gcloud $NO_TRACK container clusters create app; gcloud {POOL}")
+
+
+def test_a_lone_pool_that_gcloud_refuses_gives_no_spec():
+    with pytest.raises(UsageError, match=r"required property \[cluster\]"):
+        import_text("gcloud container node-pools create gpu")
 
 
 @pytest.mark.parametrize(

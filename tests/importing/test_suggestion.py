@@ -62,6 +62,36 @@ def test_what_only_one_region_has_keeps_the_cluster_there(keys):
     assert len(uncommented(REGION | keys).up[0].places) == 1
 
 
+GPU = {"name": "gpu", "machine_type": "g2-standard-4", "num_nodes": 1}
+
+
+def test_each_pool_is_kept_and_gets_zones_and_a_reservation_that_hold_elsewhere():
+    pinned = GPU | {"node_locations": ["us-central1-a"], "reservation": "ours"}
+    spread = {"name": "wide", "node_locations": ["us-central1-a", "us-central1-b"]}
+    last = (
+        uncommented(REGION | {"node_pools": [pinned, spread, {"name": "plain"}]}).up[0].places[-1]
+    )
+    gpu, wide, plain = (pool.variants[0] for pool in last.pools)
+    assert (gpu.machine_type, gpu.any_zone, gpu.reservation) == ("g2-standard-4", True, "any")
+    assert (wide.node_locations, plain.name) == (("us-west1-a", "us-west1-b"), "plain")
+
+
+@pytest.mark.parametrize(
+    ("keys", "pool", "suggested"),
+    [
+        (ZONE, GPU, True),
+        (REGION, GPU | {"node_locations": ["us-central1-a"]}, True),
+        (REGION, GPU, False),
+        (ZONE, GPU | {"reservation": "ours"}, False),
+        (ZONE, {"name": "cpu", "machine_type": "n2-standard-4"}, False),
+    ],
+)
+def test_any_zone_is_suggested_for_accelerators_that_are_in_one_zone(keys, pool, suggested):
+    text = spec_text({"up": [{"name": "app", **keys, "node_pools": [pool]}]})
+    assert ("node_locations: any" in text.partition("\n  node_pools:")[2]) == suggested
+    read_back(text.replace("# node_locations", "node_locations"))
+
+
 def test_a_reservation_is_not_asked_for_outside_its_zone():
     places = uncommented(ZONE | {"reservation": "ours"}).up[0].places
     assert [place.settings.reservation for place in places] == ["ours", "any", "any", "any"]

@@ -19,9 +19,15 @@ flags = dict(word.split("=", 1) for word in words if "=" in word)
 project = flags.get("--project", os.environ["CLOUDSDK_CORE_PROJECT"])
 location = flags.get("--zone") or flags.get("--region") or os.environ["CLOUDSDK_COMPUTE_ZONE"]
 url = os.environ["CLOUDSDK_API_ENDPOINT_OVERRIDES_CONTAINER"]
-body = json.dumps({{"cluster": script["cluster"]}}).replace("PROJECT_ID", project).encode()
+url += f"v1/projects/{{project}}/locations/{{location}}/clusters"
+body = {{"cluster": script["cluster"]}}
+if "node-pools" in words:
+    cluster = flags.get("--cluster") or os.environ.get("CLOUDSDK_CONTAINER_CLUSTER")
+    url += f"/{{cluster or sys.exit('The required property [cluster] is not set.')}}/nodePools"
+    name = words[words.index("create") + 1]
+    body = {{"nodePool": script["cluster"]["nodePools"][0] | {{"name": name}}}}
 try:
-    urllib.request.urlopen(f"{{url}}v1/projects/{{project}}/locations/{{location}}/clusters", body)
+    urllib.request.urlopen(url, json.dumps(body).replace("PROJECT_ID", project).encode())
 except urllib.error.HTTPError:
     sys.exit(1)
 """
@@ -40,7 +46,10 @@ def recorded(config=(), pool=(), **cluster):
 
 
 def install(monkeypatch, cluster, refusals=()):
-    """Put on PATH a gcloud that sends `cluster`. Return a function that gives its last call."""
+    """Put on PATH a gcloud that sends `cluster`, or a pool like its first one.
+
+    Return a function that gives its last call.
+    """
     (folder := Path("fake-gcloud").absolute()).mkdir()
     (folder / "gcloud").write_text(SCRIPT.format(python=sys.executable))
     (folder / "gcloud").chmod(0o755)

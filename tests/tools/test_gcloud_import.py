@@ -14,7 +14,7 @@ from google.cloud.container_v1 import Cluster
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from provisioner.errors import UsageError
-from provisioner.importing.command_line import import_words
+from provisioner.importing.command_line import import_text, import_words
 from provisioner.importing.writing import read_back, spec_text
 from provisioner.runs.operations import preview_requests
 from provisioner.runs.workspace import Workspace
@@ -174,6 +174,45 @@ def test_the_suggested_locations_work_once_uncommented(flags):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_combination_gives_the_same_request(seed, server, tmp_path):
     check(combination(seed), server, tmp_path)
+
+
+POOLS = {
+    "bare": "",
+    "gpu": "--machine-type=n1-standard-8 --accelerator=type=nvidia-tesla-t4,count=2 --spot"
+    " --node-locations=us-central1-b --node-taints=gpu=yes:NoSchedule --max-pods-per-node=16"
+    f" --service-account=gpu@{PROJECT}.iam.gserviceaccount.com --labels=team=ml --tags=gpu",
+    "tpu": "--machine-type=ct6e-standard-4t --tpu-topology=4x4 --placement-type=COMPACT"
+    " --reservation-affinity=specific --reservation=ours",
+    "flex": "--machine-type=a3-highgpu-8g --flex-start --num-nodes=0 --enable-autoscaling"
+    " --accelerator=type=nvidia-h100-80gb,count=8"
+    " --total-max-nodes=2 --location-policy=ANY --reservation-affinity=none --no-enable-autorepair",
+}
+
+
+def test_each_pool_is_asked_for_as_gcloud_would_and_inherits_nothing(server, tmp_path):
+    where = ["--zone=us-central1-a", f"--project={PROJECT}"]
+    shared = "--labels=team=ci --tags=ci --scopes=storage-rw --no-enable-autorepair"
+    shared += f" --service-account=ci@{PROJECT}.iam.gserviceaccount.com"
+    lines = [
+        ["container", "node-pools", "create", name, "--cluster=app", *where, *flags.split()]
+        for name, flags in POOLS.items()
+    ]
+    script = [[*CREATE[:-1], *where, *shared.split()], *lines]
+    imported = import_text("\n".join(" ".join([GCLOUD, *line]) for line in script))
+    assert imported.not_carried == ()
+    spec = read_back(spec_text(imported.document))
+    *_, tpu, flex = spec.up[0].node_pools
+    assert (tpu.tpu_topology, flex.flex_start) == ("4x4", True)
+    [request] = preview_requests(Workspace(project=PROJECT), spec, None)
+
+    env = gcloud_environment(server.url, tmp_path / "gcloud")
+    for line in lines:
+        subprocess.run([GCLOUD, *line], env=env, capture_output=True, timeout=120)
+    sent = {"nodePools": [body["nodePool"] for body in server.bodies]}
+    theirs = fields(with_the_listed_differences(sent))
+    ours = fields({"nodePools": request["body"]["cluster"]["nodePools"][1:]})
+    assert {path: ours.get(path) for path in theirs} == theirs
+    assert [path for path in ours if path not in theirs and not ONLY_OURS.fullmatch(path)] == []
 
 
 def test_the_combinations_hold_at_least_80_flags():

@@ -8,10 +8,12 @@ from typing import Any
 
 from google.protobuf import json_format
 
+from provisioner.importing.gcloud.recorder import Create
 from provisioner.nested import dig, merge
-from provisioner.spec import Profile, cluster_body
+from provisioner.spec import POOL_LABEL, Profile, cluster_body, pool_body
 from provisioner.spec.request.fields import Json, scope_urls
 from provisioner.spec.values.api_types import api_class
+from provisioner.spec.values.machines import implied_gpus
 
 # The way to a field. Here `nodePools` is a mapping from "0", "1", so that a path can enter a pool.
 Path = tuple[str, ...]
@@ -23,13 +25,13 @@ _STATED = ("machineType", "diskType", "diskSizeGb")
 _FOR_AUTOPILOT = ("serviceAccount", "oauthScopes", "bootDiskKmsKey")
 
 
-def expected_cluster(recorded: Json) -> Json:
+def expected_cluster(create: Create) -> Json:
     """Return gcloud's Cluster with the deliberate differences that docs/import.md lists."""
-    cluster = _with_numbered_pools(recorded)
+    cluster = _with_numbered_pools(create.cluster)
     cluster.pop("name", None)
     if not any(cluster.get("masterAuth", {}).values()):
         cluster.pop("masterAuth", None)
-    if not dig(cluster, "ipAllocationPolicy", "useRoutes"):
+    if not create.existing and not dig(cluster, "ipAllocationPolicy", "useRoutes"):
         cluster.setdefault("ipAllocationPolicy", {}).setdefault("useIpAliases", True)
     if dig(cluster, "networkPolicy", "enabled"):
         cluster.setdefault("addonsConfig", {})["networkPolicyConfig"] = {"disabled": False}
@@ -64,6 +66,8 @@ def _without_default_pool(cluster: Json) -> Json:
 
 def our_fields(profile: Profile, project: str) -> Fields:
     """Return what a profile asks for, without our labels and with its version unresolved."""
+    if profile.existing_cluster:
+        return as_gke_reads(_with_numbered_pools({"nodePools": list(_separate_pools(profile))}))
     body = cluster_body(
         profile.places[0].settings,
         name="",
@@ -77,10 +81,26 @@ def our_fields(profile: Profile, project: str) -> Fields:
     return as_gke_reads(_with_numbered_pools(body))
 
 
+def _separate_pools(profile: Profile) -> Iterator[Json]:
+    place = profile.places[0]
+    for pool in place.pools:
+        body = pool_body(place.settings, pool.variants[0], zone=None, zones=1, version=None)
+        del body["config"]["labels"][POOL_LABEL]
+        yield body
+
+
 def differences(expected: Fields, ours: Fields) -> set[Path]:
     """Return the paths at which the two differ, where each comes from `as_gke_reads`."""
-    paths = expected.keys() | {p for p in ours if not (p[0] == "nodePools" and p[-1] in _STATED)}
+    paths = expected.keys() | {path for path in ours if not _states_a_default(path, ours)}
     return {path for path in paths if expected.get(path) != ours.get(path)}
+
+
+def _states_a_default(path: Path, ours: Fields) -> bool:
+    if path[0] == "nodePools" and path[2:] == ("config", "accelerators"):
+        gpus = implied_gpus(ours[(*path[:-1], "machineType")])
+        sent = [(one["acceleratorType"], int(one["acceleratorCount"])) for one in ours[path]]
+        return gpus is not None and sent == [(gpus.type, gpus.count)]
+    return path[0] == "nodePools" and path[-1] in _STATED
 
 
 def as_gke_reads(cluster: Json) -> Fields:
@@ -115,9 +135,14 @@ def nested(fields: Iterable[tuple[Path, Any]]) -> Json:
     return root
 
 
-def describe(path: Path, value: Any) -> str:
-    """Name a field as a spec would pass it, with the start of its value."""
+def describe(path: Path, value: Any, further: Mapping[str, str]) -> str:
+    """Name a field as a spec would pass it, with the start of its value.
+
+    `further` has the name of each pool but the default one, by its number.
+    """
     where = ("node_pool", *path[2:]) if path[0] == "nodePools" else ("cluster", *path)
+    if path[0] == "nodePools" and path[1:] and path[1] in further:
+        where = ("node_pools", further[path[1]], *where)
     text = json.dumps(value)
     return f"{'.'.join(where)} = {text if len(text) <= 80 else text[:77] + '...'}"
 

@@ -1,14 +1,14 @@
-"""Imports `gcloud container clusters create` and `create-auto`."""
+"""Turns gcloud's creates into a spec, in which each pool has joined its cluster."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
-from provisioner.errors import UsageError
 from provisioner.importing import Imported
-from provisioner.importing.gcloud.confined import record
+from provisioner.importing.gcloud.lines import STAND_IN_REGION, Line
 from provisioner.importing.gcloud.recorder import Create
 from provisioner.importing.gcloud.translation import Translation
 from provisioner.importing.writing import STAND_IN_PROJECT, read_back, spec_text
@@ -16,126 +16,102 @@ from provisioner.nested import dig
 from provisioner.spec import is_zone, region_of
 from provisioner.spec.request.fields import Json
 
-_TRACKS = ("alpha", "beta")
-_COMMAND = (("container",), ("clusters",), ("create", "create-auto"))
-# With no location gcloud sends nothing, so it is given this one to fall back on.
-_STAND_IN_REGION = "us-standin1"
 _USUAL_ZONE = "us-central1-a"
-_IDENTITY = "a spec holds no identity. Use default credentials, or --token-command."
-# These flags lead to the user's credentials or configuration, so gcloud never gets them.
-_WITHHELD = {
-    "--account": _IDENTITY,
-    "--access-token-file": _IDENTITY,
-    "--credential-file-override": _IDENTITY,
-    "--impersonate-service-account": _IDENTITY,
-    "--billing-project": "set GOOGLE_CLOUD_QUOTA_PROJECT where provision runs.",
-    "--configuration": "gcloud's configurations are not read. Give its settings as flags.",
-}
 
 
-def is_create(arguments: Sequence[str]) -> bool:
-    """Say whether these arguments of gcloud create a cluster. No other command is ever run."""
-    return _command_words(arguments) is not None
+def import_gcloud(lines: Sequence[Line]) -> Imported:
+    """Return the spec for these lines. A cluster's own create must come before its pools'."""
+    not_carried = [text for line in lines for text in line.withheld]
+    notices = [text for line in lines for text in line.notices]
+    clusters: dict[str, Create] = {}
+    for create in (line.create for line in lines):
+        if not (cluster := clusters.get(name := create.cluster["name"])):
+            clusters[name] = create
+        elif problem := _why_it_cannot_join(cluster, create):
+            not_carried.append(f"node-pools create {_pools(create)[0]['name']}: {problem}")
+        else:
+            clusters[name] = _joined(cluster, create)
+
+    for name, create in clusters.items():
+        if create.location.startswith(STAND_IN_REGION):
+            create = _located(create, _likely_location(create))
+            not_carried.append(
+                "The location: the line leaves it to gcloud's configuration, which is not read. "
+                f"The spec has {create.location}. Change that, or add --zone or --region."
+            )
+        if create.existing:
+            notices.append(
+                f"Nothing here creates {name}, so the spec adds pools to that cluster. "
+                "They are deleted by `down`, or after `ttl`."
+            )
+        clusters[name] = _with_implied_project(create)
+
+    translations = [Translation(create) for create in clusters.values()]
+    document = _document(list(clusters.values()), [one.profile() for one in translations])
+    for translation, profile in zip(translations, read_back(spec_text(document)).up, strict=True):
+        not_carried += [*translation.refused, *translation.mismatches(profile)]
+    return Imported(document, tuple(dict.fromkeys(not_carried)), tuple(dict.fromkeys(notices)))
 
 
-def import_gcloud(words: Sequence[str], properties: Mapping[str, str] | None = None) -> Imported:
-    """Return the spec for a whole command line, which starts with gcloud's name or path.
-
-    `properties` are those of gcloud's configuration that the user gave with it, as variables.
-    """
-    arguments, withheld = _without_identity(words[1:])
-    if (command := _command_words(arguments)) is None:
-        raise UsageError("Of gcloud's commands, only `container clusters create[-auto]` imports.")
-    create, notices = _record(words[0], arguments, command, dict(properties or {}))
-    if create.location.startswith(_STAND_IN_REGION):
-        create = _with_likely_location(create)
-        withheld.append(
-            "The location: the line leaves it to gcloud's configuration, which is not read. "
-            f"The spec has {create.location}. Change that, or add --zone or --region."
-        )
-    create = _with_implied_project(create)
-    translation = Translation(create)
-    project = {} if create.project == STAND_IN_PROJECT else {"project": create.project}
-    document = {**project, "up": [translation.profile()]}
-    mismatches = translation.mismatches(read_back(spec_text(document)).up[0])
-    return Imported(document, (*withheld, *translation.refused, *mismatches), notices)
+def _document(creates: Sequence[Create], profiles: Sequence[Json]) -> Json:
+    if len({create.project for create in creates}) > 1:
+        pairs = zip(creates, profiles, strict=True)
+        return {"up": [{"project": create.project} | profile for create, profile in pairs]}
+    project = creates[0].project
+    return ({} if project == STAND_IN_PROJECT else {"project": project}) | {"up": list(profiles)}
 
 
-def _record(
-    program: str, arguments: list[str], command: list[int], properties: dict[str, str]
-) -> tuple[Create, tuple[str, ...]]:
-    properties.setdefault("CLOUDSDK_CORE_PROJECT", STAND_IN_PROJECT)
-    if arguments[command[-1]] == "create-auto":
-        properties.setdefault("CLOUDSDK_COMPUTE_REGION", _STAND_IN_REGION)
-    elif "CLOUDSDK_COMPUTE_REGION" not in properties:
-        properties.setdefault("CLOUDSDK_COMPUTE_ZONE", f"{_STAND_IN_REGION}-a")
-    try:
-        return record([program, *arguments], properties), ()
-    except UsageError as error:
-        track = arguments[command[0]]
-        if track not in _TRACKS or f"components: [{track}]" not in str(error):
-            raise
-    # Most lines with `beta` have long had no flag that needs it.
-    notice = f"gcloud's {track} component is not installed, so the line was read without `{track}`."
-    try:
-        without_track = arguments[: command[0]] + arguments[command[0] + 1 :]
-        return record([program, *without_track], properties), (notice,)
-    except UsageError as error:
-        raise UsageError(
-            f"{error}\n{notice} To add it: gcloud components install {track}"
-        ) from None
+def _pools(create: Create) -> list[Json]:
+    return list(create.cluster.get("nodePools", ()))
 
 
-def _command_words(arguments: Sequence[str]) -> list[int] | None:
-    """Return the positions of the track and the command's words, between which flags may stand."""
-    found: list[int] = []
-    wanted = list(_COMMAND)
-    for position, word in enumerate(arguments):
-        if word in wanted[0]:
-            wanted.pop(0)
-            found.append(position)
-            if not wanted:
-                return found
-        elif word in _TRACKS and not found:
-            found.append(position)
-        elif not word.startswith("-"):
-            is_value = position and re.fullmatch("-[^=]+", arguments[position - 1])
-            # These flags take no value, so the word after them would be another command.
-            if not is_value or re.match(
-                "-q$|--(quiet|log-http|no-|user-)", arguments[position - 1]
-            ):
-                return None
+def _why_it_cannot_join(cluster: Create, pool: Create) -> str | None:
+    """A project or location that one line leaves to gcloud's configuration is the other's."""
+    for ours, theirs in ((cluster.project, pool.project), (cluster.location, pool.location)):
+        if ours != theirs and _is_stated(ours) and _is_stated(theirs):
+            return f"its cluster is in {theirs}, and the spec's {pool.cluster['name']} in {ours}."
+    if dig(cluster.cluster, "autopilot", "enabled"):
+        return "Autopilot takes no pools."
+    if _pools(pool)[0]["name"] in (one["name"] for one in _pools(cluster)):
+        return "an earlier pool has that name. To try one machine after another, use fallbacks."
     return None
 
 
-def _without_identity(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
-    kept, withheld, words = [], [], iter(arguments)
-    for word in words:
-        flag, equals, _ = word.partition("=")
-        if flag not in _WITHHELD:
-            kept.append(word)
-            continue
-        withheld.append(f"{flag}: {_WITHHELD[flag]}")
-        if not equals:
-            next(words, None)
-    return kept, withheld
+def _is_stated(place: str) -> bool:
+    return not place.startswith((STAND_IN_PROJECT, STAND_IN_REGION))
 
 
-def _with_likely_location(create: Create) -> Create:
-    zones = [zone for zone in create.cluster.get("locations", ()) if zone != create.location]
-    zone = zones[0] if zones else _USUAL_ZONE
-    cluster = _replaced(create.cluster, f"{_STAND_IN_REGION}-a", zone)
-    cluster = _replaced(cluster, _STAND_IN_REGION, region_of(zone))
-    return Create(create.project, zone if is_zone(create.location) else region_of(zone), cluster)
+def _joined(cluster: Create, pool: Create) -> Create:
+    pools = {"nodePools": _pools(cluster) + _pools(pool)}
+    both = replace(cluster, cluster=cluster.cluster | pools)
+    both = _in_project(both, cluster.project if _is_stated(cluster.project) else pool.project)
+    return _located(both, cluster.location if _is_stated(cluster.location) else pool.location)
+
+
+def _likely_location(create: Create) -> str:
+    zones = (zone for one in (create.cluster, *_pools(create)) for zone in one.get("locations", ()))
+    zone = next(filter(_is_stated, zones), _USUAL_ZONE)
+    return zone if is_zone(create.location) else region_of(zone)
 
 
 def _with_implied_project(create: Create) -> Create:
     """GKE takes no workload pool but that of the cluster's project, so the pool names it."""
     pool = dig(create.cluster, "workloadIdentityConfig", "workloadPool") or ""
     named = re.fullmatch(r"([a-z][-a-z0-9]+)\.svc\.id\.goog", pool)
-    if create.project != STAND_IN_PROJECT or not named:
+    return _in_project(create, named[1]) if named and not _is_stated(create.project) else create
+
+
+def _located(create: Create, location: str) -> Create:
+    if not _is_stated(location):
         return create
-    return Create(named[1], create.location, _replaced(create.cluster, STAND_IN_PROJECT, named[1]))
+    cluster = _replaced(create.cluster, f"{STAND_IN_REGION}-a", location)
+    cluster = _replaced(cluster, STAND_IN_REGION, region_of(location))
+    return replace(create, location=location, cluster=cluster)
+
+
+def _in_project(create: Create, project: str) -> Create:
+    cluster = _replaced(create.cluster, STAND_IN_PROJECT, project)
+    return replace(create, project=project, cluster=cluster)
 
 
 def _replaced(cluster: Json, old: str, new: str) -> Json:

@@ -103,6 +103,8 @@ _READINGS: tuple[tuple[str, str, Callable[[Any], Any]], ...] = (
     ("spot", f"{_NODES}.spot", _same),
     ("preemptible", f"{_NODES}.preemptible", _same),
     ("reservation", f"{_NODES}.reservationAffinity", _reservation),
+    ("flex_start", f"{_NODES}.flexStart", _same),
+    ("tpu_topology", f"{_POOL}.placementPolicy.tpuTopology", _same),
     ("auto_repair", f"{_POOL}.management.autoRepair", _same),
     ("auto_upgrade", f"{_POOL}.management.autoUpgrade", _same),
     ("service_account", f"{_NODES}.serviceAccount", _same),
@@ -143,3 +145,15 @@ def proposed_keys(cluster: Mapping[str, Any]) -> Json:
         if field is not None and (value := read(field)) is not None:
             keys.setdefault(key, value)
     return keys
+
+
+def proposed_pool_keys(pool: Mapping[str, Any]) -> Json:
+    """Return the keys that may stand for fields of a pool that is not the default one."""
+    # In a profile these keys set fields of the cluster, and in a pool they set its own.
+    own = {
+        "locations": pool.get("locations"),
+        "defaultMaxPodsConstraint": pool.get("maxPodsConstraint"),
+    }
+    keys = proposed_keys({"nodePools": {"0": pool}, **own})
+    # A pool without this key would inherit the profile's tags.
+    return keys | {"tags": keys.get("tags", [])}

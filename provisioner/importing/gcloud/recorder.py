@@ -13,6 +13,7 @@ from urllib.parse import unquote, urlsplit
 from provisioner.spec.request.fields import Json
 
 _CREATE = re.compile(r"/v1\w*/projects/([^/]+)/(?:locations|zones)/([^/]+)/clusters")
+_POOL_CREATE = re.compile(rf"{_CREATE.pattern}/([^/]+)/nodePools")
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Create:
     project: str
     location: str
     cluster: Json
+    # The request only adds pools, so `cluster` holds nothing but those and its name.
+    existing: bool = False
 
 
 class Recorder(ThreadingHTTPServer):
@@ -52,8 +55,12 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        if found := _CREATE.fullmatch(unquote(urlsplit(self.path).path)):
+        path = unquote(urlsplit(self.path).path)
+        if found := _CREATE.fullmatch(path):
             self.server.create = Create(found[1], found[2], json.loads(body)["cluster"])
+        elif found := _POOL_CREATE.fullmatch(path):
+            cluster = {"name": found[3], "nodePools": [json.loads(body)["nodePool"]]}
+            self.server.create = Create(found[1], found[2], cluster, existing=True)
         self._refuse()
 
     def do_CONNECT(self) -> None:

@@ -17,32 +17,40 @@ from provisioner.importing.gcloud.comparison import (
     nested,
     our_fields,
 )
-from provisioner.importing.gcloud.proposals import proposed_keys
+from provisioner.importing.gcloud.proposals import proposed_keys, proposed_pool_keys
 from provisioner.importing.gcloud.recorder import Create
 from provisioner.nested import dig
 from provisioner.spec import Profile
 from provisioner.spec.request.fields import Json
 
 _PASSWORD = ("masterAuth", "password")
+_PROFILE = ""
+
+# Each key of a spec, after its owner: a further pool's number, or `_PROFILE`.
+_Keys = dict[tuple[str, str], object]
 
 
 class Translation:
-    """Turns one create into a profile: keys where they give the same request, and passed fields.
+    """Makes a profile of keys, where they give the same requests, and of passed fields.
 
     `refused` names the fields that no spec can hold.
     """
 
     def __init__(self, create: Create) -> None:
         self._project = create.project
-        cluster = expected_cluster(create.cluster)
+        cluster = expected_cluster(create)
         self._base: Json = {"name": create.cluster["name"], "location": create.location}
         if dig(cluster, "autopilot", "enabled"):
             self._base["autopilot"] = True
-        # gcloud splits the nodes among several pools under --max-nodes-per-pool.
-        further = list(cluster.get("nodePools", {}).values())[1:]
-        self._further_pools = [pool["name"] for pool in further]
+        if create.existing:
+            self._base["existing_cluster"] = create.cluster["name"]
+        self._further = {
+            number: pool["name"]
+            for number, pool in cluster.get("nodePools", {}).items()
+            if create.existing or number != "0"
+        }
         # A name or a location that is not valid is the user's to mend, so that fault is raised.
-        Profile(**self._base)
+        Profile(**self._written({}, {}))
         self.refused: list[str] = []
         self._leaves = dict(self._passable(leaves(cluster)))
         self._read = {path: as_gke_reads(nested([(path, v)])) for path, v in self._leaves.items()}
@@ -50,9 +58,9 @@ class Translation:
         self._expected = as_gke_reads(self._cluster)
 
     def profile(self) -> Json:
-        keys: Json = {}
+        keys: _Keys = {}
         faults = self._faults(keys)
-        for key, value in proposed_keys(self._cluster).items():
+        for key, value in self._proposals().items():
             with contextlib.suppress(SpecError):
                 if (found := self._faults(keys | {key: value})) <= faults:
                     keys[key], faults = value, found
@@ -71,11 +79,24 @@ class Translation:
         ours = our_fields(profile, self._project)
         paths = differences(self._expected, ours)
         return [
-            f"{describe(path, self._expected[path])}: the spec does not send this."
+            f"{self._describe(path, self._expected[path])}: the spec does not send this."
             if path in self._expected
-            else f"{describe(path, ours[path])}: the spec sends this, and gcloud does not."
+            else f"{self._describe(path, ours[path])}: the spec sends this, and gcloud does not."
             for path in sorted(paths - {path[:-1] for path in paths})
         ]
+
+    def _proposals(self) -> _Keys:
+        """The pools' keys come first, so that a pool can undo what it would inherit."""
+        keys: _Keys = {}
+        for number in self._further:
+            own = proposed_pool_keys(dig(self._cluster, "nodePools", number) or {})
+            keys |= {(number, key): value for key, value in own.items()}
+        if "existing_cluster" not in self._base:
+            keys |= {(_PROFILE, key): value for key, value in proposed_keys(self._cluster).items()}
+        return keys
+
+    def _describe(self, path: Path, value: object) -> str:
+        return describe(path, value, self._further)
 
     def _passable(self, fields: Fields) -> Iterator[tuple[Path, object]]:
         for path, value in fields.items():
@@ -86,15 +107,15 @@ class Translation:
                 Profile(**self._written({}, {path: value}))
             except SpecError as error:
                 reason = error.faults[0].partition(": ")[2]
-                self.refused.append(f"{describe(path, value)}: {reason}")
+                self.refused.append(f"{self._describe(path, value)}: {reason}")
             else:
                 yield path, value
 
-    def _faults(self, keys: Json) -> set[Path]:
+    def _faults(self, keys: _Keys) -> set[Path]:
         """Return where the request still differs once all that the keys leave out is passed."""
         return differences(self._expected, self._request(keys, self._missing(keys)))
 
-    def _missing(self, keys: Json) -> Fields:
+    def _missing(self, keys: _Keys) -> Fields:
         """Return the recorded values that must be passed beside these keys."""
         passed: Fields = {}
         # A passed field can change the default of another, as a machine type does the disk's.
@@ -109,15 +130,19 @@ class Translation:
                 return {path: value for path, value in self._leaves.items() if path in passed}
             passed |= more
 
-    def _request(self, keys: Json, passed: Fields) -> Fields:
+    def _request(self, keys: _Keys, passed: Fields) -> Fields:
         return our_fields(Profile(**self._written(keys, passed)), self._project)
 
-    def _written(self, keys: Json, passed: Fields) -> Json:
+    def _written(self, keys: _Keys, passed: Fields) -> Json:
+        def section(owner: str, **rest: object) -> Json:
+            own = {key: value for (whose, key), value in keys.items() if whose == owner}
+            return own | {key: value for key, value in rest.items() if value}
+
         cluster = nested(passed.items())
         pools = cluster.pop("nodePools", {})
         further = [
-            {"name": name, "node_pool": pools.get(str(number), {})}
-            for number, name in enumerate(self._further_pools, 1)
+            {"name": name} | section(number, node_pool=pools.pop(number, None))
+            for number, name in self._further.items()
         ]
-        rest = {"cluster": cluster, "node_pool": pools.get("0"), "node_pools": further}
-        return self._base | keys | {key: value for key, value in rest.items() if value}
+        own = section(_PROFILE, cluster=cluster, node_pool=pools.get("0"), node_pools=further)
+        return self._base | own

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from provisioner.errors import UsageError
 from provisioner.importing import Imported
 from provisioner.importing.gcloud.importer import import_gcloud
+from provisioner.importing.gcloud.lines import creates_a_cluster, read_line
 from provisioner.importing.kubetest2.flags import Flags, Line
 from provisioner.importing.kubetest2.pools import further_pools
 from provisioner.importing.writing import STAND_IN_PROJECT
@@ -91,7 +92,9 @@ def _gcloud_keys(flags: Flags, location: str) -> Imported:
         own += ["--enable-ip-alias"] if flags.private_cluster_access_level else []
     if flags.private_cluster_access_level in ("limited", "no"):
         own.append("--enable-master-authorized-networks")
-    imported = import_gcloud(["gcloud", *command, *own, "kt2"])
+    if not creates_a_cluster(command):
+        raise UsageError("--create-command must be gcloud's `container clusters create[-auto]`.")
+    imported = import_gcloud([read_line(["gcloud", *command, *own, "kt2"], {})])
     profile = imported.document["up"][0]
     keys = {key: value for key, value in profile.items() if key not in ("name", "location")}
     refused = imported.not_carried

@@ -46,6 +46,8 @@ class Command:
     properties: Mapping[str, str] = field(default_factory=dict)
     # It may set variables or call gcloud in a way that only running it would show.
     opaque: bool = False
+    # It stands under a condition or in a loop, so the script may not run it exactly once.
+    conditional: bool = False
 
 
 def commands_in(text: str, env: Mapping[str, str]) -> list[Command]:
@@ -56,6 +58,17 @@ def commands_in(text: str, env: Mapping[str, str]) -> list[Command]:
         return _Reader(script, env, changes).commands
     except RecursionError:
         raise UsageError("The script nests too deeply. Give only its create.") from None
+
+
+def _is_conditional(node: Node) -> bool:
+    while parent := node.parent:
+        before = node.prev_sibling
+        if parent.type in (*_LOOPS, "if_statement", "case_item") or (
+            before and before.type == "||"
+        ):
+            return True
+        node = parent
+    return False
 
 
 class _Reader:
@@ -177,9 +190,9 @@ class _Reader:
                 follow(self.variables, words[-1:], here)
         if only_assigns:
             return not any(word.problem for word in words)
-        return bool(words) and self._keep(words, here)
+        return bool(words) and self._keep(words, here, _is_conditional(node))
 
-    def _keep(self, words: Sequence[Word], here: Place) -> bool:
+    def _keep(self, words: Sequence[Word], here: Place, conditional: bool) -> bool:
         texts, properties = [word.text for word in words], {}
         own_problem = problem = next(filter(None, (word.problem for word in words)), None)
         try:
@@ -190,7 +203,7 @@ class _Reader:
         opaque = sets_unknown_variables(words)
         if follow(self.variables, words, here) and not opaque:
             return True
-        self.commands.append(Command(texts, problem, properties, opaque))
+        self.commands.append(Command(texts, problem, properties, opaque, conditional))
         return gcloud_properties.sets_gcloud_up(texts)
 
     def _arguments(self, text: str, here: Place) -> list[Word]:

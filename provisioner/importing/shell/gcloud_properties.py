@@ -1,4 +1,4 @@
-"""The project, zone and region that a script gives gcloud outside the create's own flags."""
+"""The project, location and cluster that a script gives gcloud outside a create's own flags."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ _PROPERTIES = {
     "CLOUDSDK_CORE_PROJECT": ("project", ("--project",)),
     "CLOUDSDK_COMPUTE_ZONE": ("compute/zone", _LOCATION_FLAGS),
     "CLOUDSDK_COMPUTE_REGION": ("compute/region", _LOCATION_FLAGS),
+    "CLOUDSDK_CONTAINER_CLUSTER": ("container/cluster", ("--cluster",)),
 }
 _GCLOUD = re.compile(r"(?:\S*/)?gcloud")
 
@@ -53,6 +54,8 @@ def given_on_the_line(words: Sequence[str]) -> dict[str, str]:
 def given_by_the_script(variables: Variables, words: Sequence[str], here: Place) -> dict[str, str]:
     """Return the properties that hold for a command and that it does not override, as variables."""
     overriding = {word.partition("=")[0] for word in words}
+    if "node-pools" not in words:
+        overriding.add("--cluster")
     found = {}
     for variable, (name, flags) in _PROPERTIES.items():
         if not _arguments(words) or overriding.intersection((variable, *flags)):

@@ -41,7 +41,9 @@ def test_pasted_text_is_split_as_its_author_meant(text, words):
 
 
 def test_operators_end_a_command():
-    assert commands_in("a && b || c; d | e &", {}) == [Command([c]) for c in "abcde"]
+    assert commands_in("a && b || c; d | e &", {}) == [
+        Command([c], conditional=c == "c") for c in "abcde"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -73,7 +75,7 @@ def test_what_only_a_shell_could_tell_is_noted_on_the_command_that_uses_it(text,
 
 def test_an_assignment_counts_within_its_block_and_an_argument_is_none():
     text = "if a; then ZONE=b; make ZONE=c; g $ZONE; fi"
-    assert Command(["g", "b"]) in commands_in(text, ENV)
+    assert Command(["g", "b"], conditional=True) in commands_in(text, ENV)
 
 
 def test_nesting_past_the_limit_is_refused():
@@ -103,7 +105,7 @@ def test_an_open_quote_is_refused():
     ],
 )
 def test_a_usual_script_gives_its_value(text, value):
-    assert Command(["g", value]) in commands_in(text, ENV)
+    assert (["g", value], None) in [(one.words, one.problem) for one in commands_in(text, ENV)]
 
 
 STEPS = [
