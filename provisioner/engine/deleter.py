@@ -6,9 +6,11 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any, cast
 
 from provisioner.engine.deadlines import DELETES_END
 from provisioner.engine.dependents import Dependents
+from provisioner.engine.kind import CancellableKind
 from provisioner.engine.loop import Loop, Tracked
 from provisioner.engine.reader import Reader, with_error, with_observations
 from provisioner.engine.sender import CREATES
@@ -19,10 +21,11 @@ from provisioner.policy.call_state import Reading
 from provisioner.policy.deletes import (
     WaitUntil,
     after_fresh_read,
+    blocked_parent_worth_waiting_until,
     next_try_at,
     worth_waiting_until,
 )
-from provisioner.policy.observations import Deleting
+from provisioner.policy.observations import CancelSent, Deleting
 from provisioner.state.records import ResourceRecord, RunRecord
 
 # After a signal there is time for only a few round trips, so nearly all deletes must go at once.
@@ -106,7 +109,9 @@ class Deleter:
             return math.inf
         if self._dry_run:
             return -math.inf
-        grace = one.ledger.run.timing.cleanup_grace
+        run, grace = one.ledger.run, one.ledger.run.timing.cleanup_grace
+        if until == "accepted" and (children := run.creating_in(one.record)):
+            return blocked_parent_worth_waiting_until(children, grace)
         return worth_waiting_until(one.record, one.calls, until, grace)
 
     def _read_and_delete(self, reader: Reader, cancelled: bool) -> Reading:
@@ -119,12 +124,23 @@ class Deleter:
             return replace(reading, error=_NO_EXPIRY)
         # The read may have taken long enough for the decision to have been withdrawn.
         withdrawn = not self._loop.tracked[record.key].should_delete
+        if step == "wait" and record.may_cancel and not (self._dry_run or withdrawn):
+            return with_observations(reading, _cancel(reader))
         if step != "delete" or self._dry_run or withdrawn:
             return replace(reading, not_expired=step == "not expired")
         try:
-            return with_observations(reading, Deleting(reader.kind.delete(record)))
+            return with_observations(reading, Deleting(reader.kind.delete(record, ours)))
         except CallError as error:
             # Google words its refusal to delete a busy resource in several ways.
             if ours.status != "RUNNING" and error.error_class == "invalid":
                 return replace(reading, error=Failure("busy", str(error)))
             return replace(reading, error=None) if error.not_found else with_error(reading, error)
+
+
+def _cancel(reader: Reader) -> CancelSent:
+    """Most projects are not allowed to cancel a create, so a refusal is no error."""
+    try:
+        cast(CancellableKind[Any], reader.kind).cancel(reader.record)
+    except CallError:
+        return CancelSent(accepted=False)
+    return CancelSent(accepted=True)

@@ -61,5 +61,12 @@ class Kind(Protocol[Record_contra]):
         `found` is the resource as it was just read, which may say more about a failure.
         """
 
-    def delete(self, record: Record_contra) -> str:
-        """Send the delete, and return its operation's name."""
+    def delete(self, record: Record_contra, found: Found) -> str:
+        """Send the delete of what was just read and proven ours. Return its operation's name."""
+
+
+class CancellableKind(Kind[Record_contra], Protocol):
+    """A kind whose records have `create_can_be_cancelled`."""
+
+    def cancel(self, record: Record_contra) -> None:
+        """Ask Google to stop the create that `record.operation` names."""

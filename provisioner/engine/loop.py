@@ -229,7 +229,8 @@ class Loop:
         run, before = ledger.run, self._narrated[ledger]
         for record in run.resources:
             due, old = self._should_delete(run, record, now), self.tracked.get(record.key)
-            if due and (parent := run.parent_of(record)):
+            # A create that is still running blocks its parent's delete, so it is dealt with singly.
+            if due and not (record.doom and record.creating) and (parent := run.parent_of(record)):
                 due = not self._should_delete(run, parent, now)
             if old is None:
                 self.tracked[record.key] = Tracked(ledger, record, due)

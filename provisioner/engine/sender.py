@@ -79,12 +79,16 @@ class Sender:
         if loop.tracked[key].record.seen:
             return
         again = (error.repeatable or conflict) and not error.failure.final
-        if not again or failures >= MAX_TRIES:
+        patient = error.error_class == "busy" and loop.tracked[key].record.waits_while_busy
+        if not again or (failures >= MAX_TRIES and not patient):
             loop.observe(key, [Failed(replace(error.failure, final=again or error.failure.final))])
             return
         not_before = loop.now() + loop.delay(failures, error.retry_after)
         if collided(error.failure):
             turn = self._last_turn + stagger(loop.poll, len(self._states))
             not_before = self._last_turn = max(not_before, turn)
-        self._states[key] = replace(self._state(key), failures=failures, not_before=not_before)
-        loop.say("notice", key, f"the create met {error.error_class}: {error}")
+        # A long wait on a busy cluster leaves some tries for other passing faults.
+        counted = min(failures, MAX_TRIES // 2) if patient else failures
+        self._states[key] = replace(self._state(key), failures=counted, not_before=not_before)
+        if counted == failures:
+            loop.say("notice", key, f"the create met {error.error_class}: {error}")

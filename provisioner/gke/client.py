@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 
 from provisioner.errors import MAX_TRIES, REPEATABLE, Failure, ProvisionError
 from provisioner.gke.classification import classify
-from provisioner.gke.resources import Address, GkeCluster, Listing, Operation
+from provisioner.gke.resources import Address, GkeCluster, GkePool, Listing, Operation
 from provisioner.gke.transport import Call, ErrorReply, Json, NoReply, Transport
 from provisioner.gke.zones import usable_zones
 from provisioner.runtime import Backoff, Runtime
@@ -52,6 +52,8 @@ class Gke:
         self._backoff = Backoff(runtime, poll)
         self._read_timeout = min(max(2 * poll, 3), 10)
         self._write_timeout = min(max(9 * poll, 10), 45)
+        # What `zones` has read from Compute, by path. Many machines and regions share these reads.
+        self._zone_facts: dict[str, list[Json]] = {}
 
     def retry(self, call: Callable[[], T], tries: int = MAX_TRIES, until: float = math.inf) -> T:
         """Repeat `call` for as long as its errors are worth repeating."""
@@ -110,6 +112,29 @@ class Gke:
         )
         return Listing(found, tuple(reply.get("missingZones", ())))
 
+    def create_pool(
+        self, at: Address, body: Json, send_by: float, patterns: Iterable[str]
+    ) -> Operation:
+        self.check_in_time(send_by)
+        reply = self.send("nodePools.create", at.path, {"nodePool": body}, at, patterns)
+        return Operation(require_name(reply))
+
+    def pool(self, at: Address, name: str) -> GkePool | None:
+        """Return None on GKE's own 404, which may be for the pool or for its cluster."""
+        try:
+            reply = self.send("nodePools.get", at.pool_path(name), None, at)
+        except CallError as error:
+            if error.not_found:
+                return None
+            raise
+        return GkePool(require_name(reply, name))
+
+    def delete_pool(self, at: Address, name: str) -> Operation:
+        return Operation(require_name(self.send("nodePools.delete", at.pool_path(name), None, at)))
+
+    def cancel(self, at: Address, operation: str) -> None:
+        self.send("operations.cancel", f"{at.parent}/operations/{operation}", None, at)
+
     def operation(self, at: Address, name: str) -> Operation:
         reply = self.send("operations.get", f"{at.parent}/operations/{name}", None, at)
         return Operation(require_name(reply))
@@ -118,9 +143,9 @@ class Gke:
         listed = self.send("operations.list", parent).get("operations", ())
         return [Operation(item) for item in listed if item.get("name")]
 
-    def create_operation(self, at: Address) -> Operation | None:
-        """Find the latest create of this name, for a cluster whose create lost its reply."""
-        creates = [one for one in self.operations(at.parent) if one.creates(at.name)]
+    def create_operation(self, at: Address, pool: str | None = None) -> Operation | None:
+        """Find the latest create of a cluster, or of a pool in it, whose reply was lost."""
+        creates = [one for one in self.operations(at.parent) if one.creates(at.name, pool)]
         creates.sort(key=lambda one: one.json.get("startTime", ""))
         return creates[-1] if creates else None
 
@@ -139,14 +164,19 @@ class Gke:
     ) -> list[str]:
         """Return the zones that are up and offer all of these, in two calls and one for each."""
 
+        def read_once(collection: str) -> list[Json]:
+            if (path := f"projects/{project}/{collection}") not in self._zone_facts:
+                self._zone_facts[path] = self._first_pages(path)
+            return self._zone_facts[path]
+
         def read(collection: str) -> list[Json]:
             try:
-                pages = self._first_pages(f"projects/{project}/{collection}")
+                pages = read_once(collection)
             except CallError:
                 return []
             return [] if pages[-1].get("nextPageToken") else pages
 
-        reply = self.send("compute.get", f"projects/{project}/regions/{region}")
+        reply = read_once(f"regions/{region}")[0]
         zones = [str(url).rpartition("/")[2] for url in reply.get("zones") or ()]
         if not zones:
             raise CallError(Failure("unknown", "Compute listed none."), refused=True)

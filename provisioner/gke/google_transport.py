@@ -31,6 +31,18 @@ _METHODS: dict[Call, tuple[str, str, str, str]] = {
     "clusters.get": ("get_cluster", "GetClusterRequest", "name", "Cluster"),
     "clusters.delete": ("delete_cluster", "DeleteClusterRequest", "name", "Operation"),
     "clusters.setResourceLabels": ("set_labels", "SetLabelsRequest", "name", "Operation"),
+    "nodePools.create": ("create_node_pool", "CreateNodePoolRequest", "parent", "Operation"),
+    "nodePools.get": ("get_node_pool", "GetNodePoolRequest", "name", "NodePool"),
+    "nodePools.delete": ("delete_node_pool", "DeleteNodePoolRequest", "name", "Operation"),
+    "nodePools.update": ("update_node_pool", "UpdateNodePoolRequest", "name", "Operation"),
+    "nodePools.setSize": ("set_node_pool_size", "SetNodePoolSizeRequest", "name", "Operation"),
+    "nodePools.setAutoscaling": (
+        "set_node_pool_autoscaling",
+        "SetNodePoolAutoscalingRequest",
+        "name",
+        "Operation",
+    ),
+    "operations.cancel": ("cancel_operation", "CancelOperationRequest", "name", ""),
     "operations.get": ("get_operation", "GetOperationRequest", "name", "Operation"),
     "serverConfig.get": ("get_server_config", "GetServerConfigRequest", "name", "ServerConfig"),
 }
@@ -158,7 +170,7 @@ class GoogleTransport:
             reply = getattr(client, method)(request=request, retry=None, timeout=timeout)
         finally:
             self._idle_clients.append(client)
-        return json_format.MessageToDict(type(reply).pb(reply))
+        return {} if reply is None else json_format.MessageToDict(type(reply).pb(reply))
 
     def _http(
         self, replies: Replies, timeout: float, method: str, url: str, body: Json | None
@@ -185,7 +197,7 @@ def _parse_without_details(call: Call, response: requests.Response) -> Json:
         reply = getattr(container_v1, _METHODS[call][3]).pb()()
         document = response.json(object_hook=_without_details)
         json_format.ParseDict({**document}, reply, ignore_unknown_fields=True)
-    except (KeyError, TypeError, ValueError, json_format.Error):
+    except (AttributeError, KeyError, TypeError, ValueError, json_format.Error):
         raise NoReply(f"the reply to {call} was not the API's JSON") from None
     return json_format.MessageToDict(reply)
 

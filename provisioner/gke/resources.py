@@ -1,4 +1,4 @@
-"""Wraps the JSON of GKE's clusters and operations in the few properties that we read."""
+"""Wraps the JSON of GKE's clusters, pools and operations in the few properties that we read."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from provisioner.gke import labels
 from provisioner.gke.transport import Json
 
 _GROUP = re.compile(r"projects/[\w.:-]+/zones/[\w-]+/instanceGroup(?:Manager)?s/[\w-]+$")
@@ -28,6 +29,49 @@ class Address(NamedTuple):
     def path(self) -> str:
         return f"{self.parent}/clusters/{self.name}"
 
+    def pool_path(self, pool: str) -> str:
+        return f"{self.path}/nodePools/{pool}"
+
+
+@dataclass(frozen=True)
+class GkePool:
+    """A node pool as GKE described it in one reply."""
+
+    json: Json
+
+    @property
+    def name(self) -> str:
+        return str(self.json.get("name", ""))
+
+    @property
+    def status(self) -> str:
+        return str(self.json.get("status", "STATUS_UNSPECIFIED"))
+
+    @property
+    def failed(self) -> bool:
+        return self.status in ("ERROR", "RUNNING_WITH_ERROR")
+
+    @property
+    def has_conditions(self) -> bool:
+        return bool(self.json.get("conditions") or self.json.get("statusMessage"))
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        """Its Google Cloud labels."""
+        return dict(self.json.get("config", {}).get("resourceLabels", {}))
+
+    @property
+    def node_labels(self) -> Mapping[str, str]:
+        return dict(self.json.get("config", {}).get("labels", {}))
+
+    @property
+    def instance_groups(self) -> tuple[str, ...]:
+        """Compute's resource names, without hosts, so that no reply chooses where a token goes."""
+        found = (_GROUP.search(url) for url in self.json.get("instanceGroupUrls", ()))
+        return tuple(
+            m[0].replace("/instanceGroups/", "/instanceGroupManagers/") for m in found if m
+        )
+
 
 @dataclass(frozen=True)
 class GkeCluster:
@@ -45,9 +89,20 @@ class GkeCluster:
         return str(self.json.get("status", "STATUS_UNSPECIFIED"))
 
     @property
+    def pools(self) -> list[GkePool]:
+        return [GkePool(pool) for pool in self.json.get("nodePools", ())]
+
+    @property
+    def unmarked_pools(self) -> list[GkePool]:
+        """The pools with no token of their own. One that has a token answers for its own faults."""
+        own = None, self.labels.get(labels.TOKEN)
+        return [pool for pool in self.pools if pool.labels.get(labels.TOKEN) in own]
+
+    @property
     def impaired(self) -> bool:
-        pools = {pool.get("status") for pool in self.json.get("nodePools", ())}
-        return self.status == "DEGRADED" or bool(pools & {"ERROR", "RUNNING_WITH_ERROR"})
+        if any(pool.failed for pool in self.pools):
+            return any(pool.failed for pool in self.unmarked_pools)
+        return self.status == "DEGRADED"
 
     @property
     def labels(self) -> Mapping[str, str]:
@@ -78,12 +133,7 @@ class GkeCluster:
 
     @property
     def instance_groups(self) -> tuple[str, ...]:
-        """Compute's resource names, without hosts, so that no reply chooses where a token goes."""
-        pools = self.json.get("nodePools", ())
-        found = (_GROUP.search(url) for pool in pools for url in pool.get("instanceGroupUrls", ()))
-        return tuple(
-            m[0].replace("/instanceGroups/", "/instanceGroupManagers/") for m in found if m
-        )
+        return tuple(group for pool in self.unmarked_pools for group in pool.instance_groups)
 
     @property
     def api_server(self) -> tuple[str, str | None] | None:
@@ -114,14 +164,16 @@ class Operation:
     def ended_at(self) -> float | None:
         return epoch_seconds(self.json.get("endTime", ""))
 
-    def creates(self, cluster_name: str) -> bool:
+    def creates(self, cluster_name: str, pool: str | None = None) -> bool:
+        if pool:
+            return self._is("CREATE_NODE_POOL", f"{cluster_name}/nodePools/{pool}")
         return self._is("CREATE_CLUSTER", cluster_name)
 
     def updates(self, cluster_name: str) -> bool:
         return self._is("UPDATE_CLUSTER", cluster_name)
 
-    def _is(self, operation_type: str, cluster_name: str) -> bool:
-        targets_it = self.json.get("targetLink", "").endswith(f"/clusters/{cluster_name}")
+    def _is(self, operation_type: str, target: str) -> bool:
+        targets_it = self.json.get("targetLink", "").endswith(f"/clusters/{target}")
         return bool(targets_it) and self.json.get("operationType") == operation_type
 
 

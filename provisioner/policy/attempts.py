@@ -7,13 +7,20 @@ from dataclasses import replace
 
 from provisioner.errors import REPEATABLE, Failure
 from provisioner.policy.dependencies import dependencies_of
+from provisioner.policy.failures import (
+    evidence_of,
+    explained,
+    failure_of,
+    is_specific_to_the_location,
+    is_worth_repeating,
+    named,
+)
 from provisioner.policy.groups import Group
-from provisioner.policy.next_location import tried_early
+from provisioner.policy.next_location import tried_early, untried
 from provisioner.policy.obstacles import Obstacles, blocked_by_own_clusters, other_runs_in_the_way
-from provisioner.state.records import AttemptRecord, ResourceRecord, RunRecord
-
-_MAX_REPEATS = 2
-_LOCATION_ERRORS = ("quota_location", "unsupported_location", "network")
+from provisioner.policy.pool_tries import pools_in
+from provisioner.policy.rounds import may_go_round
+from provisioner.state.records import AttemptRecord, RunRecord
 
 
 def settle_attempts(
@@ -32,11 +39,14 @@ def settle_attempts(
             return run, None
     earlier_candidate = False
     for attempt, failure in failures.items():
+        failed_pool = None
+        if failure is None:
+            failed_pool, failure = _pool_failure(run, group, attempt, now)
         if failure is None:
             earlier_candidate = True
             continue
         is_open = attempt.outcome is None
-        attempt = replace(attempt, failure=failure, ended_at=now)
+        attempt = replace(attempt, failure=failure, failed_pool=failed_pool, ended_at=now)
         others = other_runs_in_the_way(run, attempt, failure, obstacles) if is_open else "none"
         if others is None:
             continue
@@ -47,47 +57,67 @@ def settle_attempts(
         # Without racing or reordering this location might never have been tried, so an error that
         # is specific to it must not fail the run.
         optional = earlier_candidate or tried_early(run, group, attempt)
-        dropped = attempt.cause == "spare" or (optional and _is_specific_to_the_location(failure))
+        # `any` means only the zones that offer the machine.
+        not_offered = run.entry_of(attempt).zone and failure.error_class == "unsupported_location"
+        # A pool's create is the same on a spare as on a new cluster, and so is its failure.
+        bad_spare = attempt.cause == "spare" and not failed_pool
+        dropped = bad_spare or not_offered or (optional and is_specific_to_the_location(failure))
         if not (is_open and (dropped or group.retries(failure) or may_repeat(run, group, attempt))):
             message = f"{attempt.profile} failed in {attempt.location}: {failure.message}"
             return run, replace(failure, message=message)
     return run, None
 
 
-def _is_specific_to_the_location(failure: Failure) -> bool:
-    # An organization may allow some locations and forbid others, which is a `permission` error.
-    forbidden = "constraints/gcp.resourceLocations" in failure.message
-    return (failure.error_class in _LOCATION_ERRORS or forbidden) and not failure.final
-
-
 def _ready(run: RunRecord, attempt: AttemptRecord) -> bool:
-    return all(cluster.ready_at is not None for cluster in run.clusters_of(attempt))
+    return all(c.ready_at is not None and run.has_all_pools(c) for c in run.clusters_of(attempt))
 
 
 def stockout_evidence(run: RunRecord, attempt: AttemptRecord) -> str | None:
-    """Return evidence of a stockout. It lapses once GKE has found the machines after all."""
-    unmet = (
-        c for c in run.clusters_of(attempt) if not c.running or (c.failure and c.failure.symptom)
-    )
-    return next((cluster.evidence for cluster in unmet if cluster.evidence), None)
+    """Return evidence that the create of one of the attempt's clusters is short of machines."""
+    return next(filter(None, map(evidence_of, run.clusters_of(attempt))), None)
+
+
+def is_suspected(run: RunRecord, group: Group, attempt: AttemptRecord) -> bool:
+    """Whether a cluster shows a stockout, or a pool has shown one with each of its choices."""
+    if group.suspects(stockout_evidence(run, attempt)):
+        return True
+    return any(pool.starving for pool in pools_in(run, group, attempt))
+
+
+def _pool_failure(
+    run: RunRecord, group: Group, attempt: AttemptRecord, now: float
+) -> tuple[str | None, Failure | None]:
+    """Return the name and the failure of a pool that ends the attempt, if there is one."""
+    pools = pools_in(run, group, attempt)
+    for pool in pools:
+        if failure := pool.fatal_failure():
+            return pool.route.pool, failure
+    for pool in pools:
+        if (failure := pool.out_of_choices()) and not _is_kept(run, group, attempt, failure, now):
+            return pool.route.pool, failure
+    return None, None
+
+
+def _is_kept(
+    run: RunRecord, group: Group, attempt: AttemptRecord, failure: Failure, now: float
+) -> bool:
+    """Whether the clusters stay for the next round, since no better place is left in this one."""
+    others = (a for a in group.attempts(run) if a.outcome is None and a.number != attempt.number)
+    has_rival = any(not stockout_evidence(run, other) for other in others)
+    last = not has_rival and not untried(run, group, group.attempts(run))
+    return last and may_go_round(run, group, failure, now)
 
 
 def _gravest_failure(run: RunRecord, group: Group, attempt: AttemptRecord) -> Failure | None:
     """Return the attempt's gravest failure: one that is not retried outranks one that is."""
     clusters = run.clusters_of(attempt)
-    failures = [failure for c in clusters if (failure := _resource_failure(c))]
-    for part in dependencies_of(run, clusters):
-        if failure := _resource_failure(part):
-            named = failure.message.startswith(part.name)
-            failures.append(
-                failure if named else replace(failure, message=f"{part.name}: {failure.message}")
-            )
+    failures = [failure for c in clusters if (failure := failure_of(c))]
+    failures += [
+        named(part, f) for part in dependencies_of(run, clusters) if (f := failure_of(part))
+    ]
     stockout = next((f.message for f in failures if f.error_class == "stockout"), None)
     if failures and (evidence := stockout or stockout_evidence(run, attempt)):
-        failures = [
-            Failure("stockout", f"{evidence} Then: {f.message}") if f.symptom else f
-            for f in failures
-        ]
+        failures = [explained(failure, evidence) for failure in failures]
 
     def mildness(failure: Failure) -> tuple[bool, bool]:
         repeatable = failure.error_class in REPEATABLE
@@ -96,22 +126,9 @@ def _gravest_failure(run: RunRecord, group: Group, attempt: AttemptRecord) -> Fa
     return min(failures, key=mildness, default=None)
 
 
-def _resource_failure(record: ResourceRecord) -> Failure | None:
-    if record.failure:
-        return record.failure
-    if record.gone or record.deleting:
-        return Failure("not_found", f"{record.name} was deleted from outside this run.")
-    if record.disowned and (record.seen or record.ended_at is not None):
-        return Failure("unknown", f"{record.name} has lost its provision-token label.")
-    return None
-
-
 def may_repeat(run: RunRecord, group: Group, attempt: AttemptRecord) -> bool:
     """Whether a transient error ended the attempt, and its location may be tried again."""
-    failure = attempt.failure
-    if failure is None or failure.error_class not in REPEATABLE or failure.final:
-        return False
     made = sum(
         a.route_index == attempt.route_index and a.cause == "repeat" for a in group.attempts(run)
     )
-    return made < _MAX_REPEATS
+    return is_worth_repeating(attempt.failure, made)

@@ -77,6 +77,8 @@ def next_try_at(record: ResourceRecord, calls: CallState) -> float:
         return _NEVER
     if not calls.delete_tried:
         return 0
+    if record.may_cancel and record.seen and not (calls.given_up or record.disowned):
+        return calls.next_delete_at
     # While a create or a delete is running, the polls show when it ends.
     blocked = (record.creating or record.deleting or record.disowned) and not calls.errors
     return _NEVER if calls.given_up or blocked else calls.next_delete_at
@@ -120,6 +122,13 @@ def worth_waiting_until(
         return _FOREVER
     # A cluster that is busy with a repair or an upgrade is awaited as long as a create is.
     return calls.erring_since + grace if _busy(calls) else _NOT_AT_ALL
+
+
+def blocked_parent_worth_waiting_until(children: Iterable[ResourceRecord], grace: float) -> float:
+    """A cancelled create ends in about a minute. Cleanup waits for others for their own sake."""
+    return max(
+        child.cancelled_at + grace if child.cancelled_at else _NOT_AT_ALL for child in children
+    )
 
 
 def far_enough(

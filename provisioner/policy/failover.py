@@ -11,14 +11,18 @@ from functools import partial
 
 from provisioner.durations import format_duration
 from provisioner.errors import Failure
-from provisioner.policy.attempts import may_repeat, settle_attempts, stockout_evidence
+from provisioner.policy.attempts import is_suspected, may_repeat, settle_attempts
 from provisioner.policy.groups import Group, is_failed_spare
 from provisioner.policy.names import token_for, unique_name
 from provisioner.policy.networks import add_parts, doom_redundant_parts
 from provisioner.policy.next_location import untried
 from provisioner.policy.obstacles import Obstacles, other_runs_in_the_way, own_clusters_in_the_way
 from provisioner.policy.outcomes import doom, fail
+from provisioner.policy.pool_failover import doom_redundant_tries, start_next_try
+from provisioner.policy.pool_tries import PoolTries, pools_in
 from provisioner.policy.pools import choices_of
+from provisioner.policy.rounds import in_current_round, is_pausing, may_go_round, pause
+from provisioner.state.choice import request_in_words
 from provisioner.state.records import AttemptRecord, Cause, ClusterRecord, Key, RunRecord
 
 
@@ -34,21 +38,47 @@ def fail_over(
 ) -> RunRecord:
     """Settle the attempts that have won or failed, then start those that are due."""
     profiles = list({group.profile.name: group.profile for group in groups}.values())
-    groups = [group for group in groups if not run.profile(group.profile.name).down]
+    groups = [in_current_round(run, g, now) for g in groups if not run.profile(g.profile.name).down]
     for group in groups:
+        for pool in _live_pools(run, group):
+            run = doom_redundant_tries(run, pool)
         run, fatal = settle_attempts(run, group, now, obstacles)
         if fatal:
             return fail(run, fatal, now, keep=keep)
     for group in groups:
+        for pool in _live_pools(run, group):
+            run = start_next_try(run, pool, now, seed, undeletable)
         while step := _next_attempt(run, group, now, undeletable, obstacles):
             run = _start(run, group, *step, now, seed)
             new_token = partial(token_for, run, seed, len(run.attempts))
             run = add_parts(run, run.attempts[-1], profiles, new_token)
-        if _out_of_locations(run, group):
+        if _waits_for_another_round(run, group, now):
+            run = run if is_pausing(run, group, now) else pause(run, group, now)
+        elif _out_of_locations(run, group):
             return fail(run, _out_of_locations_failure(run, group), now, keep=keep, exhausted=True)
     given_up = {attempt.number for attempt in run.attempts if attempt.outcome not in (None, "won")}
     run = doom(run, "redundant", lambda r: isinstance(r, ClusterRecord) and r.attempt in given_up)
     return doom_redundant_parts(run, _open_locations(run, groups)) if run.networks else run
+
+
+def _live_pools(run: RunRecord, group: Group) -> list[PoolTries]:
+    live = (attempt for attempt in group.attempts(run) if attempt.number in run.open_attempts)
+    return [pool for attempt in live for pool in pools_in(run, group, attempt)]
+
+
+def _waits_for_another_round(run: RunRecord, group: Group, now: float) -> bool:
+    """Whether every choice has shown a stockout, and `retry_for` lets some be tried again."""
+    if not group.profile.retry_for:
+        return False
+    latest = {attempt.route_index: attempt for attempt in group.attempts(run)}.values()
+    if not all(
+        a.outcome == "failed" or (not a.outcome and is_suspected(run, group, a)) for a in latest
+    ):
+        return False
+    failures = [attempt.failure for attempt in latest]
+    for pool in (pool for pool in _live_pools(run, group) if pool.starving):
+        failures += map(pool.failure, pool.latest.values())
+    return any(may_go_round(run, group, failure, now) for failure in failures)
 
 
 def _open_locations(run: RunRecord, groups: Sequence[Group]) -> list[tuple[str, str]]:
@@ -59,6 +89,7 @@ def _open_locations(run: RunRecord, groups: Sequence[Group]) -> list[tuple[str, 
         outcomes = {attempt.route_index: attempt.outcome for attempt in group.attempts(run)}
         if "won" not in outcomes.values():
             failed = {index for index, outcome in outcomes.items() if outcome == "failed"}
+            failed = set() if group.profile.retry_for else failed
             entries = (entry for index, entry in enumerate(profile.route) if index not in failed)
             found += [(profile.project, entry.location) for entry in entries]
     return found
@@ -82,13 +113,12 @@ def _next_attempt(
 
     candidates = [attempt for attempt in attempts if attempt.outcome is None]
     avoids_stockouts = "stockout" in group.profile.retry_on
-    unsuspected = [a for a in candidates if not (avoids_stockouts and stockout_evidence(run, a))]
-    hedge_after = group.profile.hedge_after
-    if unsuspected and (
-        hedge_after is None
-        or len(unsuspected) >= group.profile.max_parallel
-        or any(now < attempt.started_at + hedge_after for attempt in unsuspected)
-    ):
+    unsuspected = [attempt for attempt in candidates if not is_suspected(run, group, attempt)]
+    if not group.may_start_beside([attempt.started_at for attempt in unsuspected], now):
+        return None
+    # A pool that has choices left hedges among those, and keeps its cluster.
+    pools = (pool for attempt in unsuspected for pool in pools_in(run, group, attempt))
+    if any(pool.all and not pool.winner and pool.untried for pool in pools):
         return None
 
     for index, attempt in latest.items():
@@ -152,14 +182,24 @@ def _out_of_locations(run: RunRecord, group: Group) -> bool:
 
 
 def _out_of_locations_failure(run: RunRecord, group: Group) -> Failure:
-    attempts = group.attempts(run)
-    lines = [f"{group.profile.name} is out of locations:"]
-    for index, entry in enumerate(run.profile(group.profile.name).route):
-        lines += [
-            f"  {entry.location}: {a.failure.error_class} after "
+    attempts, profile = group.attempts(run), group.profile
+    lines = [f"{profile.name} is out of locations:"]
+    went_round = any(one.group == group.contexts for one in run.pauses)
+    if profile.retry_for and went_round:
+        waited = f"{format_duration(profile.retry_for)} (`retry_for`)"
+        lines = [f"{profile.name} is still out of locations after {waited}. The last tries:"]
+    route = run.profile(profile.name).route
+    pool_failed = any(attempt.failed_pool for attempt in attempts)
+    skipped = "a quota or a pool's choices" if pool_failed else "a quota"
+    for index, entry in enumerate(route):
+        choices, usual = choices_of(group.pools[index]), choices_of(group.pools[0])
+        where = request_in_words(entry.location, choices, usual)
+        tries = [
+            f"  {where}: {a.failure.error_class} after "
             f"{format_duration((a.ended_at or 0) - a.started_at)}: {a.failure.message}"
             for a in attempts
             if a.route_index == index and a.failure
-        ] or [f"  {entry.location}: skipped, since it shares a quota that ran out"]
+        ] or [f"  {where}: skipped, since it shares {skipped} that ran out"]
+        lines += tries[-1:] if went_round else tries
     last = max(attempts, key=lambda attempt: attempt.ended_at or 0).failure
     return Failure(last.error_class if last else "unknown", "\n".join(lines))

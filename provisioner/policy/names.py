@@ -10,6 +10,8 @@ from provisioner.state.records import NetworkPart, RunRecord
 PART_PREFIX = "provision-"
 _ENDING = 8
 _PART_SUFFIX = 12
+# GKE takes pool names of under 40 characters.
+_POOL_STEM, _POOL_SUFFIX = 30, 8
 
 
 def token_for(run: RunRecord, seed: int, attempt: int, context: str) -> str:
@@ -28,6 +30,10 @@ def ending_of(token: str) -> str:
 
 def unique_name(context: str, token: str) -> str:
     return f"{name_stem(context)}-{token[:SUFFIX_LENGTH]}"
+
+
+def unique_pool_name(pool: str, token: str) -> str:
+    return f"{pool[:_POOL_STEM].rstrip('-')}-{token[:_POOL_SUFFIX]}"
 
 
 def network_part_name(part: NetworkPart, token: str) -> str:

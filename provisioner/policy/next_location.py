@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from provisioner.gke.classification import is_cluster_limit, zones_with_capacity
+from provisioner.policy.failures import evidence_of
 from provisioner.policy.groups import Group
-from provisioner.policy.pools import Pool, choices_of
+from provisioner.policy.pool_tries import pools_in
+from provisioner.policy.pools import Pool
+from provisioner.policy.quota import needs_no_less
 from provisioner.spec import region_of
-from provisioner.state.choice import ANY_RESERVATION, supplies
 from provisioner.state.records import AttemptRecord, RunRecord
 
 
@@ -17,17 +18,20 @@ def untried(run: RunRecord, group: Group, attempts: Sequence[AttemptRecord]) -> 
     """Return the route's indexes that are left, with the one to try next at the front."""
     route = run.profile(group.profile.name).route
     latest = {attempt.route_index: attempt for attempt in attempts}
+    latest = {index: one for index, one in latest.items() if not _is_due_again(run, group, one)}
+    refused = _refused_pools(run, group, latest.values())
     left = [
         index
         for index, entry in enumerate(route)
         if index not in latest
         and not any(_rules_out(group, one, index, entry.location) for one in latest.values())
+        and not _has_hopeless_pool(group, index, refused.get(region_of(entry.location), ()))
     ]
     overrides = [group.profile.places[route[index].spec_index].overrides for index in left]
     offered = _zones_with_capacity(run, attempts)
     # A zone that Compute says has machines goes first, but on-demand never moves ahead of Spot.
     for index, own in zip(left, overrides, strict=True):
-        if route[index].location in offered and own == overrides[0]:
+        if (route[index].zone or route[index].location) in offered and own == overrides[0]:
             return [index, *(other for other in left if other != index)]
     return left
 
@@ -42,39 +46,50 @@ def tried_early(run: RunRecord, group: Group, attempt: AttemptRecord) -> bool:
     return any(before_board[index] < before_board[attempt.route_index] for index in left)
 
 
+def _is_due_again(run: RunRecord, group: Group, attempt: AttemptRecord) -> bool:
+    """A later round waits for the attempt's clusters to go, so that they do not pile up."""
+    if not group.is_from_an_earlier_round(attempt.failure, attempt.started_at):
+        return False
+    return not any(cluster.may_exist for cluster in run.clusters_of(attempt))
+
+
+def _refused_pools(
+    run: RunRecord, group: Group, attempts: Iterable[AttemptRecord]
+) -> dict[str, list[Pool]]:
+    """Return, by region, what pools of these attempts have been unable to get in this round."""
+    refused: dict[str, list[Pool]] = {}
+    for attempt in attempts:
+        for pool in pools_in(run, group, attempt):
+            if attempt.failed_pool == pool.route.pool or (pool.starving and not attempt.outcome):
+                left = {one.route_index for one in pool.candidates if not evidence_of(one)}
+                tried = (c for i, c in enumerate(pool.choices) if i not in {*left, *pool.untried})
+                refused.setdefault(region_of(attempt.location), []).extend(tried)
+    return refused
+
+
+def _has_hopeless_pool(group: Group, route_index: int, refused: Sequence[Pool]) -> bool:
+    """Whether a new cluster here would only ask again for what a pool has just been refused."""
+
+    def was_refused(pool: Pool) -> bool:
+        return any(pool.choice == one.choice and pool.nodes >= one.nodes for one in refused)
+
+    return any(all(map(was_refused, choices)) for choices in group.separate[route_index])
+
+
 def _rules_out(group: Group, attempt: AttemptRecord, route_index: int, location: str) -> bool:
     """Whether the quota that the attempt ran into would stop this entry of the route too."""
     failure = attempt.failure
-    if failure is None or failure.error_class not in ("quota_location", "quota_project"):
+    over_quota = failure and failure.error_class in ("quota_location", "quota_project")
+    if not (failure and over_quota) or attempt.failed_pool:
         return False
     if is_cluster_limit(failure):
         return location == attempt.location
     same_region = region_of(location) == region_of(attempt.location)
     shared = same_region or failure.error_class == "quota_project"
-    return shared and _needs_no_less(group.pools[route_index], group.pools[attempt.route_index])
-
-
-def _needs_no_less(pools: Sequence[Pool], refused: Sequence[Pool]) -> bool:
-    """Whether a quota that was too small for the `refused` pools must be too small for these."""
-    choices, tried = choices_of(pools), choices_of(refused)
-    # Another zone may have a reservation, whose machines take no further quota.
-    if any(choice.reservation == ANY_RESERVATION and choice not in tried for choice in choices):
-        return False
-    return supplies(choices) == supplies(tried) and _amounts(pools) >= _amounts(refused)
-
-
-def _amounts(pools: Sequence[Pool]) -> Counter[str]:
-    """Add up each thing that has a quota, such as nodes of a type or gigabytes of a disk."""
-    total = Counter[str]()
-    for pool in pools:
-        supply = pool.choice.supply
-        per_node = {supply: 1, pool.disk_type: pool.disk_gb, "addresses": int(not pool.private)}
-        per_node |= {f"{card} of {supply}": count for card, count in pool.cards.items()}
-        total.update({what: amount * pool.nodes for what, amount in per_node.items()})
-    return total
+    return shared and needs_no_less(group.pools[route_index], group.pools[attempt.route_index])
 
 
 def _zones_with_capacity(run: RunRecord, attempts: Sequence[AttemptRecord]) -> set[str]:
     messages = [cluster.evidence for attempt in attempts for cluster in run.clusters_of(attempt)]
-    messages += [a.failure.message for a in attempts if a.failure]
+    messages += [a.failure.message for a in attempts if a.failure and not a.failed_pool]
     return {zone for text in messages if text for zone in zones_with_capacity(text)}

@@ -99,6 +99,13 @@ class Disowned:
 
 
 @dataclass(frozen=True)
+class CancelSent:
+    """Google has been asked to stop the create."""
+
+    accepted: bool
+
+
+@dataclass(frozen=True)
 class Deleting:
     operation: str
 
@@ -130,6 +137,7 @@ Observation = (
     | Identified
     | LeftoversCleared
     | Disowned
+    | CancelSent
     | Deleting
     | NotDeleted
     | Gone
@@ -179,6 +187,8 @@ def _absorb(record: Record, observation: Observation, now: float) -> Record:
             return replace(record, set_up=True)
         case Disowned(still):
             return replace(record, disowned=still)
+        case CancelSent(accepted) if record.cancelled_at is None:
+            return replace(record, cancel_sent=True, cancelled_at=now if accepted else None)
         case Deleting(operation):
             record = replace(record, delete_failure=None, delete_failed=False)
             return replace(record, deleting=True, delete_operation=operation)

@@ -1,17 +1,20 @@
-"""The order of a profile's locations at the start of a run: shuffled, and by the stockout board."""
+"""Orders a new run's locations and its pools' choices: shuffled, and by the stockout board."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
-from provisioner.policy.pools import choices_of, requested_pools
+from provisioner.policy.entries import pools_at, separate_choices
+from provisioner.policy.pools import Pool, choices_of
 from provisioner.policy.stockout_notes import bears_on
 from provisioner.spec import Profile, region_of
 from provisioner.state.board import Stockout
-from provisioner.state.records import RouteEntry
+from provisioner.state.records import PoolRoute, PoolRouteEntry, RouteEntry
 
+Entry = TypeVar("Entry", RouteEntry, PoolRouteEntry)
 Route = Sequence[RouteEntry]
 # A random number for each entry.
 Draws = Mapping[RouteEntry, float]
@@ -21,18 +24,44 @@ def shuffled(profile: Profile, route: Route, draws: Draws) -> Route:
     return _sorted_among(route, lambda entry: _overrides(profile, entry), draws.__getitem__)
 
 
+def with_pools_ordered(
+    profile: Profile, entry: RouteEntry, board: Sequence[Stockout], draw: Callable[[], float]
+) -> RouteEntry:
+    """Order the zones of each pool's machines. A fallback never moves ahead of what it follows."""
+
+    def ordered(route: PoolRoute, choices: Sequence[Pool]) -> PoolRoute:
+        notes = (_newest(board, entry.location, [choice]) for choice in choices)
+        noted_at = {
+            one: note.noted_at if note else 0
+            for one, note in zip(route.entries, notes, strict=True)
+        }
+        entries: Sequence[PoolRouteEntry] = route.entries
+        if profile.shuffle:
+            entries = _sorted_among(entries, lambda one: one.variant, lambda one: draw())
+        entries = _sorted_among(entries, lambda one: one.variant, noted_at.__getitem__)
+        return replace(route, entries=tuple(entries))
+
+    return replace(entry, pools=tuple(map(ordered, entry.pools, separate_choices(profile, entry))))
+
+
 def recent_stockouts(
     profile: Profile, route: Route, board: Sequence[Stockout]
 ) -> dict[RouteEntry, Stockout]:
-    """Return the newest note that bears on each entry, for those that have one."""
+    """Return the newest note for each entry whose cluster, or every choice of a pool, has one."""
     found = {}
     for entry in route if board else ():
-        choices = choices_of(
-            requested_pools(profile.places[entry.spec_index].settings, entry.location)
-        )
-        if notes := [note for note in board if bears_on(note, entry.location, choices)]:
-            found[entry] = max(notes, key=lambda note: note.noted_at)
+        notes = [_newest(board, entry.location, pools_at(profile, entry))]
+        for choices in separate_choices(profile, entry):
+            each = [_newest(board, entry.location, [choice]) for choice in choices]
+            notes += each if all(each) else []
+        if any(notes):
+            found[entry] = max(filter(None, notes), key=lambda note: note.noted_at)
     return found
+
+
+def _newest(board: Sequence[Stockout], location: str, pools: Sequence[Pool]) -> Stockout | None:
+    notes = (note for note in board if bears_on(note, location, choices_of(pools)))
+    return max(notes, key=lambda note: note.noted_at, default=None)
 
 
 def around_stockouts(
@@ -63,8 +92,8 @@ def _overrides(profile: Profile, entry: RouteEntry) -> str:
 
 
 def _sorted_among(
-    route: Route, peers: Callable[[RouteEntry], object], key: Callable[[RouteEntry], float]
-) -> Route:
+    route: Sequence[Entry], peers: Callable[[Entry], object], key: Callable[[Entry], float]
+) -> Sequence[Entry]:
     """Sort each set of entries with equal `peers` within the positions that the set has."""
     sets = defaultdict(list)
     for entry in route:

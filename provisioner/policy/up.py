@@ -10,9 +10,11 @@ from dataclasses import dataclass, replace
 
 from provisioner.policy.dependencies import uses_are_running
 from provisioner.policy.failover import fail_over
+from provisioner.policy.failures import failure_of
 from provisioner.policy.groups import Group
 from provisioner.policy.obstacles import Obstacles
 from provisioner.policy.outcomes import Ending, NewExpiry, move_expiry, roll_back
+from provisioner.policy.pool_failover import ready_unchecked_pools
 from provisioner.policy.sends import SendState, record_sends
 from provisioner.state.records import ClusterRecord, Key, RunRecord
 
@@ -52,6 +54,7 @@ def decide(run: RunRecord, snapshot: Snapshot) -> RunRecord:
     if snapshot.handed_over:
         new_expiry = snapshot.handed_over.new_expiry
         return replace(move_expiry(run, new_expiry) if new_expiry else run, state="ready")
+    run = ready_unchecked_pools(run, {g.profile.name for g in snapshot.groups}, now)
     run = _ready_unchecked(run, snapshot.unchecked, now)
     groups, seed = snapshot.groups, snapshot.seed
     run = fail_over(run, groups, now, seed, undeletable, snapshot.obstacles, keep=keep)
@@ -60,13 +63,18 @@ def decide(run: RunRecord, snapshot: Snapshot) -> RunRecord:
 
 def is_sound(run: RunRecord, record: ClusterRecord) -> bool:
     """Whether the cluster is wanted and running, as is what it uses, with nothing against it."""
-    broken = record.failure or record.deleting or record.disowned
-    return record.wanted and record.running and not broken and uses_are_running(run, record)
+    healthy = record.wanted and record.running and not failure_of(record)
+    return healthy and uses_are_running(run, record)
+
+
+def may_be_checked(run: RunRecord, record: ClusterRecord) -> bool:
+    """The cluster's system Pods may need the pools that are created on their own."""
+    return is_sound(run, record) and run.has_all_pools(record)
 
 
 def _ready_unchecked(run: RunRecord, unchecked: frozenset[str], now: float) -> RunRecord:
     def change(record: ClusterRecord) -> ClusterRecord:
-        due = record.ready_at is None and record.profile in unchecked and is_sound(run, record)
-        return replace(record, ready_at=now) if due else record
+        due = record.ready_at is None and record.profile in unchecked
+        return replace(record, ready_at=now) if due and may_be_checked(run, record) else record
 
     return run.with_clusters(change)

@@ -11,8 +11,9 @@ from provisioner.policy.deletes import ShouldDelete, is_doomed
 from provisioner.resources.cluster.kind import ClusterKind
 from provisioner.resources.narration import heartbeat, narrate
 from provisioner.resources.network.kind import NetworkKind
+from provisioner.resources.pool.kind import PoolKind
 from provisioner.spec import Spec
-from provisioner.state.records import ClusterRecord, NetworkRecord
+from provisioner.state.records import ClusterRecord, NetworkRecord, PoolRecord
 
 
 def kinds(world: World, poll: float, spec: Spec | None = None) -> dict[str, Kind[Any]]:
@@ -20,6 +21,7 @@ def kinds(world: World, poll: float, spec: Spec | None = None) -> dict[str, Kind
     return {
         ClusterRecord.kind: ClusterKind(world, poll, spec),
         NetworkRecord.kind: NetworkKind(world, poll, spec),
+        PoolRecord.kind: PoolKind(world, poll, spec),
     }
 
 

@@ -7,12 +7,18 @@ from collections.abc import Iterator, Sequence
 
 from provisioner.durations import format_duration
 from provisioner.errors import Failure
+from provisioner.policy.attempts import stockout_evidence
+from provisioner.policy.failures import evidence_of, explained
+from provisioner.policy.stockout_notes import found_empty
 from provisioner.results import Event, EventKind
+from provisioner.state.choice import Choice, request_in_words
 from provisioner.state.records import (
     GLOBAL,
     AttemptRecord,
     Cause,
     ClusterRecord,
+    NetworkRecord,
+    PoolRecord,
     ResourceRecord,
     RunRecord,
 )
@@ -33,7 +39,7 @@ def narrate(before: RunRecord, after: RunRecord, now: float) -> Iterator[Event]:
     earlier = {record.key: record for record in before.resources}
     outcomes = {attempt.number: attempt.outcome for attempt in before.attempts}
     changed = [(earlier.get(c.key), c) for c in after.resources if earlier.get(c.key) != c]
-    suspected = {record.attempt for record in before.resources if record.evidence}
+    suspected = {record.attempt for record in before.clusters if record.evidence}
 
     def about(kind: EventKind, attempt: AttemptRecord, text: str) -> Event:
         error_class = attempt.failure.error_class if attempt.failure else None
@@ -47,15 +53,24 @@ def narrate(before: RunRecord, after: RunRecord, now: float) -> Iterator[Event]:
                 yield from _resource_events(after, old, new, outcomes.get(new.attempt), now)
 
     yield from resources(usable=True)
+    for old, new in changed:
+        if (
+            isinstance(new, PoolRecord)
+            and new.attempt in before.open_attempts | after.open_attempts
+        ):
+            yield from _pool_events(after, old, new, now)
     for attempt in after.attempts:
-        evidence = next((c.evidence for _, c in changed if c.attempt == attempt.number), None)
-        if evidence and attempt.outcome is None and attempt.number not in suspected:
-            text = f"{attempt.location} shows a stockout: {single_line(evidence)}"
+        watched = attempt.outcome is None and attempt.number not in suspected
+        if watched and (evidence := stockout_evidence(after, attempt)):
+            where, _ = _what_is_missing(evidence, attempt.location, attempt.choices)
+            text = f"{where} shows a stockout: {single_line(evidence)}"
             yield about("attempt_suspected", attempt, text)
         if attempt.number not in outcomes:
             count = len(after.profile(attempt.profile).route)
             position = f"{attempt.route_index + 1} of {count}"
-            text = f"trying {attempt.location} ({position}){_WHY[attempt.cause]}"
+            usual = next(a.choices for a in after.attempts if a.group == attempt.group)
+            what = request_in_words(attempt.location, attempt.choices or (), usual or ())
+            text = f"trying {what} ({position}){_WHY[attempt.cause]}"
             yield about("attempt_started", attempt, text)
         if attempt.outcome != outcomes.get(attempt.number):
             took = format_duration(now - attempt.started_at)
@@ -63,6 +78,12 @@ def narrate(before: RunRecord, after: RunRecord, now: float) -> Iterator[Event]:
                 yield about("attempt_won", attempt, f"up in {attempt.location} after {took}")
             elif attempt.failure:
                 yield about("attempt_failed", attempt, _failed(attempt, attempt.failure, took))
+    for pause in (one for one in after.pauses if one not in before.pauses):
+        last = next(one for one in reversed(after.attempts) if one.group == pause.group)
+        text = (
+            f"every choice is empty, so going round again in {format_duration(pause.until - now)}"
+        )
+        yield about("notice", last, f"{text} (`retry_for`)")
     if after.state == "failed" and before.state == "creating" and after.failure:
         yield from _rollback_warning(after, after.failure, now)
     yield from resources(usable=False)
@@ -96,11 +117,60 @@ def state_in_words(record: ResourceRecord) -> str:
 
 
 def _failed(attempt: AttemptRecord, failure: Failure, took: str) -> str:
-    what = "is out of machines" if failure.error_class == "stockout" else "failed"
-    text = f"{attempt.location} {what} ({failure.error_class} after {took})"
+    what = f"{attempt.location} failed"
+    if failure.error_class == "stockout" and attempt.failed_pool:
+        what = f"{attempt.location} has no machines for pool {attempt.failed_pool}"
+    elif failure.error_class == "stockout":
+        where, machines = _what_is_missing(failure.message, attempt.location, attempt.choices)
+        what = f"{where} is out of {machines}"
+    text = f"{what} ({failure.error_class} after {took})"
     if attempt.outcome == "deferred":
         text += ", perhaps through clusters that are going, and gets another try after them"
     return text if failure.error_class == "stockout" else f"{text}: {single_line(failure.message)}"
+
+
+def _what_is_missing(
+    stockout: str, location: str, choices: Sequence[Choice] | None
+) -> tuple[str, str]:
+    """Return the zones, or the region, and the machines that a stockout is about."""
+    empty = found_empty(stockout, location, choices or ())
+    machines = next(iter(empty.values())) if empty and choices else "machines"
+    return " and ".join(empty) or location, machines
+
+
+def _pool_events(
+    run: RunRecord, old: ResourceRecord | None, new: PoolRecord, now: float
+) -> Iterator[Event]:
+    """Tell of a pool's tries as of a cluster's attempts, until one of them has won."""
+    cluster = run.by_token[new.prerequisites[0]]
+    context = cluster.context if isinstance(cluster, ClusterRecord) else new.profile
+    choice, took = new.choice.in_words(new.location), format_duration(now - new.started_at)
+
+    def event(kind: EventKind, text: str, failure: Failure | None = None) -> Event:
+        where = run.id, new.profile, new.location, new.cluster
+        error_class = failure.error_class if failure else None
+        return Event(kind, f"{context}: pool {new.pool}: {text}", now, *where, None, error_class)
+
+    if old is None:
+        routes = run.entry_of(run.attempts[new.attempt - 1]).pools
+        count = sum(len(route.entries) for route in routes if route.pool == new.pool)
+        position = f"{new.route_index + 1} of {count}"
+        yield event("pool", f"trying {choice} ({position}){_WHY[new.cause]}")
+    elif old.doom:
+        return
+    elif new.won and old.ready_at is None:
+        yield event("pool", f"up on {choice} after {took}")
+    elif new.failure and not old.failure:
+        failure = explained(new.failure, evidence_of(new))
+        how = f"({failure.error_class} after {took})"
+        where, machines = _what_is_missing(failure.message, new.location, [new.choice])
+        text = f"{choice} failed {how}: {single_line(failure.message)}"
+        if failure.error_class == "stockout":
+            text = f"{where} is out of {machines} {how}"
+        yield event("pool", text, failure)
+    elif new.evidence and not old.evidence:
+        text = f"{choice} shows a stockout: {single_line(new.evidence)}"
+        yield event("pool", text, Failure("stockout", new.evidence))
 
 
 def _resource_events(
@@ -111,19 +181,22 @@ def _resource_events(
         error_class = failure.error_class if failure else None
         return Event(kind, f"{new.name}: {text}", now, *where, error_class)
 
-    if old and new.failure and not old.failure and outcome not in (None, "won"):
-        text = f"already given up, it ended with {new.failure.error_class}"
-        expected = new.failure.error_class == "stockout"
-        text = text if expected else f"{text}: {single_line(new.failure.message)}"
-        yield event("notice" if expected else "warning", text, new.failure)
+    given_up = outcome not in (None, "won") or (isinstance(old, PoolRecord) and old.doom)
+    if old and new.failure and not old.failure and given_up and not new.cancelled_at:
+        failure = explained(new.failure, evidence_of(new))
+        text = f"already given up, it ended with {failure.error_class}"
+        expected = failure.error_class == "stockout"
+        text = text if expected else f"{text}: {single_line(failure.message)}"
+        yield event("notice" if expected else "warning", text, failure)
     if new.state == "creating" and new.evidence and not (old and old.evidence):
         yield event("progress", "short of machines", Failure("stockout", new.evidence))
     if old and old.deleting and not new.deleting and new.delete_failure and not new.gone:
         yield event("warning", f"its delete failed: {single_line(new.delete_failure.message)}")
     if new.state == (old.state if old else "planned") or (new.gone and not new.sends + new.seen):
         return
+    inside = new.cluster if isinstance(new, PoolRecord) else new.location
     texts = {
-        "creating": "creating" if new.location == GLOBAL else f"creating in {new.location}",
+        "creating": "creating" if inside == GLOBAL else f"creating in {inside}",
         "running": f"running {new.version or ''}".strip(),
         "delete_pending": f"to be deleted{_when(new)}",
         "disowned": "has lost its provision-token label, so it will not be deleted",
@@ -137,7 +210,7 @@ def _when(record: ResourceRecord) -> str:
     if not record.creating:
         return ""
     known = record.seen or record.operation
-    maker = "GKE" if isinstance(record, ClusterRecord) else "Compute"
+    maker = "Compute" if isinstance(record, NetworkRecord) else "GKE"
     if known:
         return f" once {maker} has created it"
     return " if it exists: its create may yet take effect"

@@ -19,6 +19,7 @@ EventKind = Literal[
     "attempt_failed",
     "attempt_won",
     "cluster",
+    "pool",
     "resource",
     "progress",
     "heartbeat",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -44,6 +44,10 @@ class Choice:
             return f"{self.machine}+reservation:{self.reservation}"
         return f"{self.machine}+flex_start" if self.purchase == "flex_start" else self.machine
 
+    def in_words(self, location: str) -> str:
+        """Name the machine and its zones, or else the cluster's `location`."""
+        return f"{self.supply} in {', '.join(self.zones) or location}"
+
     @property
     def shared_core(self) -> bool:
         return self.machine_type in _SHARED_CORE
@@ -58,3 +62,12 @@ class Choice:
 def supplies(choices: Iterable[Choice]) -> str:
     """Name a cluster's machines for the stockout board and `history`. Autopilot has no choices."""
     return ",".join(sorted({choice.supply for choice in choices})) or "autopilot"
+
+
+def request_in_words(location: str, choices: Sequence[Choice], usual: Sequence[Choice]) -> str:
+    """Name a cluster's location, and its machines if they are elsewhere or not the usual ones."""
+    zones = sorted({zone for choice in choices for zone in choice.zones})
+    if zones not in ([], [location]):
+        return f"{location} with {supplies(choices)} in {', '.join(zones)}"
+    same = supplies(choices) == supplies(usual)
+    return location if same else f"{location} with {supplies(choices)}"

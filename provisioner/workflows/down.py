@@ -151,7 +151,8 @@ def report(loop: Loop, until: WaitUntil) -> Cleanup:
             continue
         if one.calls.delete_tried or not one.record.gone:
             removals.append(removal := _removal(one, first, loop.now()))
-            if not far_enough(one.record, until, (other.record for other in first)):
+            in_the_way = (*(t.record for t in first), *one.ledger.run.creating_in(one.record))
+            if not far_enough(one.record, until, in_the_way):
                 remaining.append(removal)
     clusters = tuple(removal for removal in removals if removal.kind == "cluster")
     networks = tuple(removal for removal in removals if removal.kind != "cluster")
@@ -164,6 +165,8 @@ def _removal(one: Tracked, first: list[Tracked], now: float) -> Removal:
     error = None
     if state == "disowned":
         error = "It has lost its provision-token label. If it is yours, delete it by hand."
+    elif pools := run.creating_in(record):
+        error = f"It cannot be deleted until the create of its pool {pools[0].name} has ended."
     elif record.delete_failure and not record.gone:
         error = with_advice(record.delete_failure)
     elif first:

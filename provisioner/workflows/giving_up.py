@@ -196,6 +196,13 @@ class GivingUp:
                 if not why and one.calls.error:
                     why = f"its last poll failed: {one.calls.error.message}"
                 lines.append(f"  {record.name} in {record.location}: {why or record.state}")
+        for pool in (one for one in run.pools if one.wanted and not one.won):
+            error = self._loop.tracked[pool.key].calls.error
+            why = pool.evidence or (f"its last poll failed: {error.message}" if error else None)
+            if not (why or pool.may_exist) and pool.sends:
+                why = "GKE refuses its create for now"
+            choice = pool.choice.in_words(pool.location)
+            lines.append(f"  pool {pool.pool} of {pool.cluster}, {choice}: {why or pool.state}")
         if self._ledger in self._loop.writer.outages:
             lines.append(f"  {self._loop.world.store.location} is not taking writes.")
         return Failure("timeout", "\n".join(lines))

@@ -2,51 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 
 from provisioner.durations import format_duration
 from provisioner.engine.world import World
 from provisioner.errors import ProvisionError
-from provisioner.gke.client import CallError
+from provisioner.gke.client import CallError, Gke
 from provisioner.policy import routes
-from provisioner.policy.pools import hardware_of, requested_pools
-from provisioner.spec import Place, Profile, Spec, expand_places, known_zones, region_of
+from provisioner.policy.pools import Pool, hardware_of
+from provisioner.policy.zones import expand
+from provisioner.spec import Profile, Spec, known_zones
 from provisioner.state.board import Stockout
-from provisioner.state.records import ProfileRecord, RouteEntry
+from provisioner.state.records import ProfileRecord
 from provisioner.workflows.stockout_board import recent_notes
 
 
 def plan_routes(world: World, spec: Spec, projects: Mapping[str, str]) -> tuple[ProfileRecord, ...]:
-    zones_offering = cache(partial(_zones, world, spec.timing.poll))
+    zones_offering = cache(partial(_zones, world, cache(partial(world.gke, spec.timing.poll))))
     board = recent_notes(world, spec.stockout_memory)
 
-    def zones_of(project: str, place: Place) -> Sequence[str]:
-        hardware = hardware_of(requested_pools(place.settings, place.location))
-        return zones_offering(project, region_of(place.location), *hardware)
+    def offering(project: str, region: str, pools: Sequence[Pool]) -> Sequence[str]:
+        return zones_offering(project, region, *hardware_of(pools))
 
     records = []
     for profile in spec.up:
         project = projects[profile.name]
-        expanded = expand_places(profile.places, partial(zones_of, project))
-        if not expanded:
-            where = ", ".join(place.location for place in profile.places)
+        if not (expanded := expand(profile, partial(offering, project))):
+            where = ", ".join(dict.fromkeys(place.location for place in profile.places))
             message = f"{profile.name}: no zone of {where} is up and offers its machines."
             raise ProvisionError(message, "unsupported_location")
-        route = _ordered(world, profile, [RouteEntry(*entry) for entry in expanded], board)
+        draw = world.runtime.random.random
+        expanded = [routes.with_pools_ordered(profile, one, board, draw) for one in expanded]
+        route = _ordered(world, profile, expanded, board)
         records.append(ProfileRecord(profile.name, project, tuple(route)))
     return tuple(records)
 
 
 def _zones(
     world: World,
-    poll: float,
+    connect: Callable[[], Gke],
     project: str,
     region: str,
     types: frozenset[str],
     cards: frozenset[str],
 ) -> Sequence[str]:
-    gke = world.gke(poll)
+    gke = connect()
     try:
         zones = gke.retry(partial(gke.zones, project, region, types, cards), tries=2)
     except CallError as error:
@@ -73,6 +74,7 @@ def _ordered(
         before = entry.index_before_board
         if before is not None and before < position and (note := notes.get(route[before])):
             ago = format_duration(world.runtime.now() - note.noted_at)
+            where = entry.zone or entry.location
             why = f"it was out of {note.machines} {ago} ago (stockout board)"
-            world.say("notice", f"{profile.name}: {entry.location} moves to the back: {why}")
+            world.say("notice", f"{profile.name}: {where} moves to the back: {why}")
     return ordered

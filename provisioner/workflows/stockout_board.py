@@ -3,22 +3,37 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 from provisioner.engine.deadlines import NoAnswerError, call_by
 from provisioner.engine.loop import Loop
 from provisioner.engine.workers import Lane
 from provisioner.engine.world import World
+from provisioner.errors import Failure
+from provisioner.policy.attempts import stockout_evidence
+from provisioner.policy.failures import evidence_of
 from provisioner.policy.stockout_notes import bears_on, found_empty
 from provisioner.state.board import Stockout, read_board, update_board
+from provisioner.state.choice import Choice
 from provisioner.state.ledger import Ledger
-from provisioner.state.records import AttemptRecord, RunRecord
+from provisioner.state.records import RunRecord
 from provisioner.state.store import StoreError
 
 # The board may delay a run by two seconds in all: this much to read, and the rest to write.
 _READ_TIMEOUT, _WRITE_TIMEOUT = 1.0, 0.7
 _WRITES = Lane("board", 1)
-_WON = "won"
+
+
+class _Finding(NamedTuple):
+    """What one attempt, or one try of a pool, has shown about the machines that it asked for."""
+
+    source: int | str
+    location: str
+    choices: tuple[Choice, ...]
+    # The words of its stockout, or None if it got them.
+    stockout: str | None
 
 
 def recent_notes(world: World, memory: float) -> list[Stockout]:
@@ -39,17 +54,16 @@ class BoardWriter:
     def __init__(self, loop: Loop, ledger: Ledger, memory: float) -> None:
         self._loop, self._ledger, self._memory = loop, ledger, memory
         # What a resumed run knew already has been written.
-        self._written = {(a.number, _finding(ledger.run, a)) for a in ledger.run.attempts}
+        self._written = set(_findings(ledger.run))
         self._until = 0.0
 
     def act(self) -> None:
         loop, run = self._loop, self._ledger.run
-        for attempt in run.attempts if self._memory else ():
-            finding = _finding(run, attempt)
-            if finding and (key := (attempt.number, finding)) not in self._written:
-                self._written.add(key)
-                write = partial(self._write, run, attempt, finding, loop.now())
-                loop.workers.start(_WRITES, key, write, lambda _: None)
+        for finding in _findings(run) if self._memory else ():
+            if finding not in self._written:
+                self._written.add(finding)
+                write = partial(self._write, run, finding, loop.now())
+                loop.workers.start(_WRITES, finding, write, lambda _: None)
 
     def writing(self) -> bool:
         """Whether Up, which has nothing else to wait for, should stay a moment for a write."""
@@ -59,18 +73,17 @@ class BoardWriter:
         in_time = loop.now() < self._until and not loop.world.cancellation.requested
         return in_time and loop.workers.any_running(_WRITES)
 
-    def _write(self, run: RunRecord, attempt: AttemptRecord, finding: str, now: float) -> None:
-        if (choices := attempt.choices) is None:
-            return
-        empty = {} if finding == _WON else found_empty(finding, attempt.location, choices)
+    def _write(self, run: RunRecord, finding: _Finding, now: float) -> None:
+        _, location, choices, stockout = finding
+        empty = found_empty(stockout, location, choices) if stockout else {}
         until = now + self._memory
         new = [Stockout(run.endpoint, *found, run.id, now, until) for found in empty.items()]
 
         def outdated(note: Stockout) -> bool:
             if note.endpoint != run.endpoint:
                 return False
-            if finding == _WON:
-                return bears_on(note, attempt.location, choices) and note.noted_at <= now
+            if not stockout:
+                return bears_on(note, location, choices) and note.noted_at <= now
             return note.machines == empty.get(note.location)
 
         def edit(board: list[Stockout]) -> list[Stockout]:
@@ -80,13 +93,20 @@ class BoardWriter:
             update_board(self._loop.world.store, edit)
 
 
-def _finding(run: RunRecord, attempt: AttemptRecord) -> str | None:
-    """Return the words of the attempt's stockout, or that it has won."""
-    if attempt.outcome == "won":
+def _findings(run: RunRecord) -> Iterator[_Finding]:
+    for attempt in run.attempts:
+        if attempt.choices is None or attempt.failed_pool:
+            continue
+        evidence = None if attempt.outcome else stockout_evidence(run, attempt)
+        stockout = _stockout_in(attempt.failure) or evidence
         # A spare may have got its machines long before the stockout began.
-        return None if attempt.cause == "spare" else _WON
-    if attempt.failure and attempt.failure.error_class == "stockout":
-        return attempt.failure.message
-    if attempt.outcome is None:
-        return next((c.evidence for c in run.clusters_of(attempt) if c.evidence), None)
-    return None
+        if stockout or (attempt.outcome == "won" and attempt.cause != "spare"):
+            yield _Finding(attempt.number, attempt.location, attempt.choices, stockout)
+    for pool in run.pools:
+        stockout = None if pool.won else _stockout_in(pool.failure) or evidence_of(pool)
+        if stockout or pool.won:
+            yield _Finding(pool.token, pool.location, (pool.choice,), stockout)
+
+
+def _stockout_in(failure: Failure | None) -> str | None:
+    return failure.message if failure and failure.error_class == "stockout" else None

@@ -75,5 +75,5 @@ def test_the_demo_fails_over_and_claims_a_spare_on_a_terminal(tmp_path, monkeypa
     assert result.pop("spare").startswith("spare-")
     assert result == {"location": "us-central1-b", "created": 8, "left": 0, "error": None}
     assert b"CLUSTER" in shown
-    assert b"us-central1-a is out of machines" in shown
+    assert b"us-central1-a is out of e2-" in shown
     assert list(tmp_path.iterdir()) == []

@@ -22,7 +22,7 @@ def test_a_stockout_moves_the_whole_group_without_waiting_for_the_sibling(sim):
     assert trail(run) == [(A, "stockout"), (B, "won")]
     assert up.ready_at - up.started_at < 30 + 300 + 15
     assert sim.where() == [B, B]
-    assert up.said("attempt_failed")[0].startswith(f"app: {A} is out of machines (stockout after")
+    assert up.said("attempt_failed")[0].startswith(f"app: {A} is out of e2-medium (stockout after")
 
 
 def test_without_colocate_only_the_failed_cluster_moves(sim):

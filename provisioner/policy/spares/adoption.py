@@ -65,7 +65,7 @@ def adopt(job: RunRecord, offer: Offer, now: float, check: CheckResult) -> RunRe
             )
             for context, record in zip(group.contexts, pick.clusters, strict=True)
         )
-        if passed:
+        if passed and not job.entry_of(attempt).pools:
             attempt = replace(attempt, outcome="won", ended_at=now)
         job = replace(job, attempts=(*job.attempts, attempt)).adding(clusters)
     places = (place for profile in offer.stock.profiles for place in profile.places)

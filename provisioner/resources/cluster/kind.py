@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -10,7 +11,7 @@ from provisioner.engine.world import World
 from provisioner.errors import Failure
 from provisioner.gke import labels
 from provisioner.gke.classification import classify, has_causes
-from provisioner.gke.client import Gke, TooLate
+from provisioner.gke.client import CallError, Gke, TooLate
 from provisioner.gke.resources import Address, GkeCluster
 from provisioner.gke.transport import Json
 from provisioner.policy.ownership import Found, owner_of
@@ -67,8 +68,24 @@ class ClusterKind:
             failure = self._classify(record, {**operation.json, **conditions})
         return Progress(operation.name, operation.done, failure, evidence, operation)
 
-    def delete(self, record: ClusterRecord) -> str:
-        return self._gke.delete(address(record)).name
+    def delete(self, record: ClusterRecord, found: Found) -> str:
+        try:
+            return self._gke.delete(address(record)).name
+        except CallError as error:
+            if error.error_class == "busy":
+                self._delete_other_pools(record, found.details)
+            raise
+
+    def _delete_other_pools(self, record: ClusterRecord, cluster: GkeCluster) -> None:
+        """A pool's create can block the cluster's delete for 35 minutes, while the others bill."""
+        if not (stuck := next((p for p in cluster.pools if p.status == "PROVISIONING"), None)):
+            return
+        for pool in cluster.pools:
+            if pool.status not in ("PROVISIONING", "STOPPING"):
+                with contextlib.suppress(CallError):
+                    self._gke.delete_pool(cluster.address, pool.name)
+                    why = f"since the create of {stuck.name} blocks the cluster's delete"
+                    self._world.say("notice", f"{record.name}: deleting pool {pool.name}, {why}")
 
     def _found(self, record: ClusterRecord, cluster: GkeCluster) -> Found:
         creating, conditions = cluster.status == "PROVISIONING", _conditions(cluster)
@@ -120,7 +137,6 @@ def _conditions(cluster: GkeCluster) -> Json:
     own = [*cluster.json.get("conditions", ())]
     if message := cluster.json.get("statusMessage"):
         own.append({"message": message})
-    pools = cluster.json.get("nodePools", ())
     # Every poll comes here, so a healthy cluster gives an empty result, which needs no parsing.
-    troubled = [pool for pool in pools if pool.get("conditions") or pool.get("statusMessage")]
+    troubled = [pool.json for pool in cluster.unmarked_pools if pool.has_conditions]
     return {"conditions": own, "nodePools": troubled} if own or troubled else {}

@@ -14,7 +14,7 @@ from provisioner.errors import Failure, NotReadyError, ProvisionError
 from provisioner.gke.resources import GkeCluster
 from provisioner.health.readiness import GIVE_UP_POLLS, STILL_RECONCILING
 from provisioner.policy.observations import Failed, Observation, Ready, SetUp
-from provisioner.policy.up import is_sound
+from provisioner.policy.up import may_be_checked
 from provisioner.resources.cluster.check import check_cluster
 from provisioner.resources.cluster.commands import Cancelled, ClusterTask, command_env, save_output
 from provisioner.resources.cluster.identity import note_meanwhile
@@ -62,7 +62,7 @@ class ReadinessChecks:
     def act(self, *, not_to_set_up: Container[Key]) -> None:
         for one, record in tracked_clusters(self._loop):
             run, cluster = one.ledger.run, cluster_of(one)
-            if run.state != "creating" or not is_sound(run, record):
+            if run.state != "creating" or not may_be_checked(run, record):
                 if task := self._tasks.pop(record.key, None):
                     task.cancel()
             elif (

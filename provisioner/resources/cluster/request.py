@@ -12,15 +12,15 @@ from provisioner.errors import Failure, ProvisionError
 from provisioner.gke import labels
 from provisioner.gke.client import CallError
 from provisioner.gke.transport import Json
+from provisioner.policy.entries import settings_at
 from provisioner.policy.names import node_tag
 from provisioner.policy.outcomes import INTERRUPTED
 from provisioner.spec import Profile, Release, Settings, choose_release, cluster_body
-from provisioner.state.records import ClusterRecord, RunRecord
+from provisioner.state.records import ClusterRecord, ResourceRecord, RunRecord
 
 
-def settings_of(profile: Profile, run: RunRecord, record: ClusterRecord) -> Settings:
-    entry = run.profile(record.profile).route[run.attempts[record.attempt - 1].route_index]
-    return profile.places[entry.spec_index].settings
+def settings_of(profile: Profile, run: RunRecord, record: ResourceRecord) -> Settings:
+    return settings_at(profile, run.entry_of(run.attempts[record.attempt - 1]))
 
 
 def request_body(

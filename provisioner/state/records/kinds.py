@@ -8,8 +8,9 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import PlainValidator, TypeAdapter
 
+from provisioner.state.choice import Choice
 from provisioner.state.identity import ClusterIdentity
-from provisioner.state.records.resource import ResourceRecord
+from provisioner.state.records.resource import Cause, ResourceRecord, Segment
 
 LeftoverChoice = Literal["clean", "report", "delete", "ignore"]
 NetworkPart = Literal["network", "subnet", "router", "firewall"]
@@ -78,10 +79,45 @@ class ClusterRecord(ResourceRecord):
         return self.name != self.context
 
 
+@dataclass(frozen=True, kw_only=True)
+class PoolRecord(ResourceRecord):
+    """One try of a node pool that is created on its own. Its location is its cluster's."""
+
+    kind: ClassVar[str] = "pool"
+    # The wait for a pool comes on top of the wait for its cluster.
+    reads_per_poll: ClassVar[int] = 2
+    may_show_after_failing: ClassVar[bool] = True
+    create_can_be_cancelled: ClassVar[bool] = True
+    waits_while_busy: ClassVar[bool] = True
+
+    # Its name in the spec, and its cluster's name in GKE.
+    pool: str
+    cluster: Segment
+    choice: Choice
+    # Its index in the pool's route.
+    route_index: int = 0
+    cause: Cause = "first"
+    started_at: float = 0.0
+
+    @property
+    def address(self) -> tuple[str, str, str]:
+        return self.project, self.location, f"{self.cluster}/nodePools/{self.name}"
+
+    @property
+    def random_name(self) -> bool:
+        return self.name != self.pool
+
+    @property
+    def won(self) -> bool:
+        """Whether this is the try that its cluster got. The others are doomed as redundant."""
+        return self.ready_at is not None and self.doom != "redundant"
+
+
 # By the `kind` that a ledger stores with each record.
 RECORD_KINDS: dict[str, type[ResourceRecord]] = {
     ClusterRecord.kind: ClusterRecord,
     NetworkRecord.kind: NetworkRecord,
+    PoolRecord.kind: PoolRecord,
 }
 
 

@@ -14,6 +14,8 @@ Segment = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:-]*$")]
 # A resource's project, location, name and token.
 Key = tuple[str, str, str, str]
 Doom = Literal["redundant", "rollback", "interrupted", "down"]
+# Why an attempt, or one try of a node pool, was started.
+Cause = Literal["first", "failover", "evidence", "hedge", "repeat", "freed", "spare"]
 ClusterState = Literal[
     "planned",  # It is recorded, and no create has been sent.
     "creating",  # A create may have been sent, and has not ended.
@@ -38,6 +40,11 @@ class ResourceRecord:
     reads_per_poll: ClassVar[int] = 1
     # Its create can fail before it shows, and it then still appears, in ERROR.
     may_show_after_failing: ClassVar[bool] = False
+    # Google may agree to stop its create.
+    create_can_be_cancelled: ClassVar[bool] = False
+    # Its create is sent again for as long as it is refused as `busy`, since the work of others
+    # on the same cluster may take half an hour.
+    waits_while_busy: ClassVar[bool] = False
 
     profile: str
     project: Segment
@@ -81,6 +88,9 @@ class ResourceRecord:
 
     # Why it is to be deleted, once that has been decided.
     doom: Doom | None = None
+    # Google has been asked to stop its create, and when that was accepted.
+    cancel_sent: bool = False
+    cancelled_at: float | None = None
     deleting: bool = False
     delete_operation: Segment | None = None
     delete_failure: Failure | None = None
@@ -135,6 +145,11 @@ class ResourceRecord:
     @property
     def creating(self) -> bool:
         return self.may_exist and self.ended_at is None and self.status in (None, "PROVISIONING")
+
+    @property
+    def may_cancel(self) -> bool:
+        possible = self.create_can_be_cancelled and self.operation is not None
+        return possible and self.creating and not self.cancel_sent
 
     @property
     def running(self) -> bool:

@@ -11,15 +11,20 @@ from pydantic import Field
 
 from provisioner.errors import Failure
 from provisioner.state.choice import Choice
-from provisioner.state.records.kinds import AnyRecord, ClusterRecord, LeftoverChoice, NetworkRecord
-from provisioner.state.records.resource import Record, ResourceRecord, Segment
+from provisioner.state.records.kinds import (
+    AnyRecord,
+    ClusterRecord,
+    LeftoverChoice,
+    NetworkRecord,
+    PoolRecord,
+)
+from provisioner.state.records.resource import Cause, Record, ResourceRecord, Segment
 
 RUN_ID = r"^[a-z0-9][a-z0-9_-]{0,62}$"
 # "ready" is the stored fact that the run was handed to its user. It never turns back to "creating".
 RunState = Literal["creating", "ready", "failed", "interrupted", "down"]
 # A "deferred" attempt is made again once the clusters that may have been in its way have gone.
 Outcome = Literal["won", "failed", "deferred", "abandoned"]
-Cause = Literal["first", "failover", "evidence", "hedge", "repeat", "freed", "spare"]
 # "held" only says that no end is known: the lease of a killed process lapses without a record.
 LeaseState = Literal["held", "released", "lost"]
 
@@ -46,6 +51,22 @@ class RecordChange(Protocol):
 
 
 @dataclass(frozen=True)
+class PoolRouteEntry:
+    # 0 for the pool as the spec gives it, and 1 for its first fallback.
+    variant: int
+    # Set where the pool has `node_locations: any`.
+    zone: Segment | None = None
+
+
+@dataclass(frozen=True)
+class PoolRoute:
+    """The choices of a pool that is created on its own, in the order that it tries them."""
+
+    pool: str
+    entries: tuple[PoolRouteEntry, ...]
+
+
+@dataclass(frozen=True)
 class RouteEntry:
     """A location in the order that a profile tries them."""
 
@@ -54,6 +75,10 @@ class RouteEntry:
     location: str
     # Its index in the route before the stockout board changed the order, if that happened.
     index_before_board: Annotated[int | None, Field(alias="rank")] = None
+    # The default pool's zone, where that has `node_locations: any`.
+    zone: Segment | None = None
+    # The pools that each cluster here gets once it runs.
+    pools: tuple[PoolRoute, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -84,6 +109,16 @@ class AttemptRecord:
     # neither.
     choices: tuple[Choice, ...] | None = None
     machines: str | None = None
+    # Set if `failure` is that of a pool created on its own, and so says nothing about `choices`.
+    failed_pool: str | None = None
+
+
+@dataclass(frozen=True)
+class Pause:
+    """A group has found every choice empty, and goes round again at `until`."""
+
+    group: tuple[str, ...]
+    until: float
 
 
 @dataclass(frozen=True)
@@ -135,6 +170,8 @@ class RunRecord:
     spec_keys: Mapping[str, str] | None = None
     # Whether its latest `up` would leave the clusters of a failure. Older ledgers do not say.
     keep_on_failure: bool = True
+    # The latest pause of each group that has had one.
+    pauses: tuple[Pause, ...] = ()
 
     @cached_property
     def clusters(self) -> tuple[ClusterRecord, ...]:
@@ -143,6 +180,10 @@ class RunRecord:
     @cached_property
     def networks(self) -> tuple[NetworkRecord, ...]:
         return tuple(one for one in self.resources if isinstance(one, NetworkRecord))
+
+    @cached_property
+    def pools(self) -> tuple[PoolRecord, ...]:
+        return tuple(one for one in self.resources if isinstance(one, PoolRecord))
 
     @cached_property
     def by_token(self) -> Mapping[str, ResourceRecord]:
@@ -196,8 +237,28 @@ class RunRecord:
     def clusters_of(self, attempt: AttemptRecord) -> list[ClusterRecord]:
         return [cluster for cluster in self.clusters if cluster.attempt == attempt.number]
 
+    def entry_of(self, attempt: AttemptRecord) -> RouteEntry:
+        return self.profile(attempt.profile).route[attempt.route_index]
+
+    def pools_of(self, cluster: ResourceRecord) -> list[PoolRecord]:
+        """Return every try of each pool that is created on its own in the cluster."""
+        return [pool for pool in self.pools if cluster.token in pool.prerequisites]
+
+    def has_all_pools(self, cluster: ResourceRecord) -> bool:
+        """Whether each pool that is created on its own in the cluster has a ready try."""
+        if not (routes := self.entry_of(self.attempts[cluster.attempt - 1]).pools):
+            return True
+        won = {pool.pool for pool in self.pools_of(cluster) if pool.won}
+        return all(route.pool in won for route in routes)
+
     def parent_of(self, record: ResourceRecord) -> ResourceRecord | None:
         return self.by_token.get(record.parent) if record.parent else None
+
+    def creating_in(self, parent: ResourceRecord) -> list[ResourceRecord]:
+        """Return the resources whose running creates make Google refuse their parent's delete."""
+        if parent.deleting:
+            return []
+        return [one for one in self.resources if one.parent == parent.token and one.creating]
 
     def networks_among(self, tokens: tuple[str, ...]) -> list[NetworkRecord]:
         return [one for one in self.networks if one.token in tokens]

@@ -172,10 +172,16 @@ class _Order:
         return result if isinstance(result, Failure) else None
 
     def _known_routes(self, profiles: Sequence[ProfileRecord]) -> tuple[ProfileRecord, ...]:
-        """Cut the routes down to the stock's locations whose settings this process's spec has."""
+        """Cut the routes down to the stock's locations whose settings this process's spec has.
+
+        Pools that are created on their own are left to the job, so that no accelerator waits idle.
+        """
         places = known_places(self._orderer.stock, self._orderer.spec)
         return tuple(
-            replace(profile, route=tuple(one for one in profile.route if one.spec_index in known))
+            replace(
+                profile,
+                route=tuple(replace(e, pools=()) for e in profile.route if e.spec_index in known),
+            )
             for profile, known in zip(profiles, places, strict=True)
         )
 

@@ -1,0 +1,1 @@
+"""Node pools that are created on their own, once their cluster runs."""

@@ -1,0 +1,118 @@
+"""Creates, reads and deletes a node pool for the engine. Its labels prove whose it is."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from provisioner.engine.kind import Listed, Progress
+from provisioner.engine.world import World
+from provisioner.errors import Failure
+from provisioner.gke import labels
+from provisioner.gke.classification import classify, has_causes
+from provisioner.gke.client import Gke, TooLate
+from provisioner.gke.resources import Address, GkePool
+from provisioner.gke.transport import Json
+from provisioner.policy.ownership import Found
+from provisioner.resources.pool.request import request_body
+from provisioner.spec import Spec
+from provisioner.state.records import PoolRecord, RunRecord
+
+
+class PoolKind:
+    """`engine.kind.CancellableKind` for node pools. Any thread may use it."""
+
+    def __init__(self, world: World, poll: float, spec: Spec | None = None) -> None:
+        self._world, self._poll = world, poll
+        self._profiles = {profile.name: profile for profile in spec.up} if spec else {}
+
+    @cached_property
+    def _gke(self) -> Gke:
+        return self._world.gke(self._poll)
+
+    def create(self, run: RunRecord, record: PoolRecord) -> str | None:
+        profile = self._profiles[record.profile]
+        body, send_by = request_body(profile, run, record), record.send_by or 0
+        try:
+            at = cluster_address(record)
+            return self._gke.create_pool(at, body, send_by, profile.retry_patterns).name
+        except TooLate:
+            return None
+
+    def get(self, record: PoolRecord) -> Found | None:
+        pool = self._gke.pool(cluster_address(record), record.name)
+        return self._found(record, pool) if pool else None
+
+    def list(self, project: str, records: Sequence[PoolRecord]) -> Listed:
+        """A cluster's description holds its pools."""
+        addresses, complete = {cluster_address(record) for record in records}, True
+        if len(addresses) == 1:
+            clusters = tuple(filter(None, map(self._gke.cluster, addresses)))
+        else:
+            listing = self._gke.clusters(project)
+            clusters, complete = listing.clusters, not listing.missing_zones
+        ours = (cluster for cluster in clusters if cluster.address in addresses)
+        pools = {(cluster.address, pool.name): pool for cluster in ours for pool in cluster.pools}
+        shown = ((record, pools.get((cluster_address(record), record.name))) for record in records)
+        found = {record.key: self._found(record, pool) for record, pool in shown if pool}
+        return Listed(found, complete)
+
+    def operation(
+        self, record: PoolRecord, name: str | None, found: Found | None
+    ) -> Progress | None:
+        at, gke = cluster_address(record), self._gke
+        operation = gke.operation(at, name) if name else gke.create_operation(at, record.name)
+        if operation is None:
+            return None
+        failure = evidence = None
+        if not operation.done:
+            evidence = self._evidence(record, operation.json)
+        elif has_causes(operation.json):
+            conditions = _conditions(found.details) if found else {}
+            failure = self._classify(record, {**operation.json, **conditions})
+        return Progress(operation.name, operation.done, failure, evidence, operation)
+
+    def cancel(self, record: PoolRecord) -> None:
+        self._gke.cancel(cluster_address(record), str(record.operation))
+
+    def delete(self, record: PoolRecord, found: Found) -> str:
+        return self._gke.delete_pool(cluster_address(record), record.name).name
+
+    def _found(self, record: PoolRecord, pool: GkePool) -> Found:
+        creating, conditions = pool.status == "PROVISIONING", _conditions(pool)
+        failure = None
+        if pool.failed:
+            unexplained = Failure("unknown", f"Its status is {pool.status}.", symptom=True)
+            failure = self._classify(record, conditions) if conditions else unexplained
+        return Found(
+            # GKE gives a pool no id and no time of creation.
+            id=None,
+            created_at=None,
+            status=pool.status,
+            token=pool.labels.get(labels.TOKEN),
+            expires_at=labels.expiry(pool.node_labels),
+            version=pool.json.get("version") or None,
+            failure=failure,
+            evidence=self._evidence(record, conditions) if creating else None,
+            details=pool,
+        )
+
+    def _evidence(self, record: PoolRecord, reply: Json) -> str | None:
+        if record.evidence or not has_causes(reply):
+            return None
+        failure = self._classify(record, reply)
+        return failure.message if failure.error_class == "stockout" else None
+
+    def _classify(self, record: PoolRecord, reply: Json) -> Failure:
+        profile = self._profiles.get(record.profile)
+        names = record.project, record.cluster, record.name
+        return classify(reply, names=names, patterns=profile.retry_patterns if profile else ())
+
+
+def cluster_address(record: PoolRecord) -> Address:
+    return Address(record.project, record.location, record.cluster)
+
+
+def _conditions(pool: GkePool) -> Json:
+    """Return the pool's causes, in a form that fits beside an operation's."""
+    return {"nodePools": [pool.json]} if pool.has_conditions else {}
