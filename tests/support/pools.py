@@ -14,7 +14,7 @@ def pool_sim(**scenario):
 
 
 def with_pools(*pools, **keys):
-    return spec(**{"retry_locations": [], "num_nodes": 1, **keys}, node_pools=list(pools or [GPU]))
+    return spec(**{"retry_locations": [], "num_nodes": 2, **keys}, node_pools=list(pools or [GPU]))
 
 
 def tries(run, pool="gpu"):

@@ -30,7 +30,9 @@ def test_the_pools_beside_a_stuck_one_stop_billing_and_the_job_is_not_held_up():
 def test_the_janitor_does_the_same_without_a_ledger():
     sim = with_a_stuck_pool()
     sim.objects.clear()
-    sim.cloud.clusters()[0].labels["provision-expires"] = "1"
+    (cluster,) = sim.cloud.clusters()
+    labels = {**cluster.labels, "provision-expires": "1"}
+    sim.cloud.set_labels("ci-project", A, cluster.name, labels)
     sim.janitor(scan=["ci-project"], until="now").wait()
     assert live_pools(sim) == [("gpu", A)]
 
