@@ -108,8 +108,15 @@ class Oracle:
                 now >= self.promised[user], "in use", f"{process.role} deletes {user[0]}'s"
             )
         elif (owner := self.owners.get(token)) and process.run_id != owner[0]:
+            # A claim that landed after the job had gone on without it has only its own expiry.
+            unused = owner in self.users.values() and not self._in_a_ledger(token)
+            until = (
+                float(cluster.labels["provision-expires"].replace("never", "inf"))
+                if unused
+                else self.promised.get(owner, math.inf)
+            )
             self.require(
-                self._given_up(owner, token) or now >= self.promised.get(owner, math.inf),
+                self._given_up(owner, token) or now >= until,
                 "claimed",
                 f"{process.role} deletes {cluster.name}, which {owner[0]} has claimed",
             )
@@ -134,6 +141,9 @@ class Oracle:
         for ledger in self.ledgers.values():
             if run_key(ledger) == run and run not in self.users.values():
                 self.promised[run] = ledger["expires_at"] or math.inf
+
+    def _in_a_ledger(self, token):
+        return any(token in recorded(run) for run in self.ledgers.values())
 
     def _given_up(self, owner, token):
         """Whether a slot or the owner's ledger says that the cluster is to be deleted."""
