@@ -162,7 +162,11 @@ class Story:
                 meddled = (
                     run and {one.token for one in run.clusters} & self.sim.oracle.unaccountable
                 )
-                ready = meddled or (run and run.state == "ready")
+                # A job that never had a spare can outlast a short `ttl` in a slow stockout.
+                outlasted = (
+                    run and run.exhausted and not run.spare and run.expired(process.ended_at)
+                )
+                ready = meddled or outlasted or (run and run.state == "ready")
                 why = run.failure if run else process.error
                 self.sim.oracle.require(ready, "failed", f"{process.run_id}: {why}")
 
