@@ -5,11 +5,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from provisioner.spec.commands import OR_OFF, Command, Readiness
+from provisioner.spec.conflicts.locations import location_faults
+from provisioner.spec.conflicts.route import route_faults
+from provisioner.spec.conflicts.settings import settings_faults
 from provisioner.spec.places import Place, places_of
 from provisioner.spec.reading.keys import drop_misplaced
 from provisioner.spec.reading.section import CommaList, Item, ListOf, listed
 from provisioner.spec.reading.tree import Faults, Node
-from provisioner.spec.request.conflicts import location_faults, settings_faults
 from provisioner.spec.settings.cluster import Settings
 from provisioner.spec.settings.layers import overlay
 from provisioner.spec.values.locations import Location
@@ -26,6 +28,8 @@ from provisioner.spec.values.scalars import (
 )
 
 MAX_CLUSTERS = 500
+# Each is a route's entry in the ledger, for every zone of its location.
+MAX_FALLBACKS_IN_ALL = 1000
 
 RetryClass = Literal[
     "stockout", "quota_location", "unsupported_location", "bringup", "network", "custom"
@@ -189,9 +193,30 @@ class Profile(Defaults):
                 f"gives a name of {length} characters. With exact_name the most is {MAX_NAME}."
             )
             yield self.where("name"), problem
+        if self.retry_for and "stockout" not in self.retry_on:
+            yield self.where("retry_for"), "goes round after stockouts, so retry_on needs stockout."
+        yield from self._existing_cluster_faults()
+        pools = (pool for _, there in self.entries for pool in (there, *there.node_pools))
+        if sum(len(pool.fallbacks) for pool in pools) > MAX_FALLBACKS_IN_ALL:
+            problem = f"has over {MAX_FALLBACKS_IN_ALL:,} fallbacks, counting each location's."
+            yield self.where(), f"{problem} List fewer of either."
+            return
+        yield from route_faults(self.places)
         written = (self, *self.retry_locations)
         for (location, settings), entry in zip(self.entries, written, strict=True):
             if entry is self or settings is not self.entries[0][1]:
                 yield from settings_faults(settings)
             if location:
                 yield from location_faults(settings, location, entry.where("location"))
+
+    def _existing_cluster_faults(self) -> Faults:
+        for entry, (_, settings) in zip(self.retry_locations, self.entries[1:], strict=True):
+            if bool(settings.existing_cluster) != bool(self.existing_cluster):
+                problem = "a profile's clusters all exist or are all new. Set this in all or none."
+                yield entry.where("existing_cluster"), problem
+        if self.existing_cluster and self.count > 1:
+            problem = "existing_cluster is one cluster. Give each cluster a profile of its own."
+            yield self.where("count"), problem
+        if self.existing_cluster and self.exact_name:
+            problem = "is for a new cluster, and existing_cluster creates none. Remove it."
+            yield self.where("exact_name"), problem

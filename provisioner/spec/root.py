@@ -10,6 +10,7 @@ from pydantic import WithJsonSchema
 
 from provisioner.errors import SpecError
 from provisioner.spec.boskos import Boskos
+from provisioner.spec.conflicts.network import shared_range_faults
 from provisioner.spec.places import expand_places
 from provisioner.spec.profile import MAX_CLUSTERS, Defaults, Profile
 from provisioner.spec.reading.document import TreeBuilder
@@ -17,7 +18,6 @@ from provisioner.spec.reading.keys import drop_misplaced
 from provisioner.spec.reading.section import CommaList, Item, Section, listed
 from provisioner.spec.reading.source import read_text
 from provisioner.spec.reading.tree import Faults, Node, Where
-from provisioner.spec.request.network_conflicts import shared_range_faults
 from provisioner.spec.settings.layers import overlay
 from provisioner.spec.values.scalars import (
     DURATION_OR_OFF,
@@ -46,8 +46,11 @@ WarningId = Literal[
     "auto-repair-off",
     "dropped-pool",
     "pool-still-spot",
+    "retry-cut-short",
 ]
 LeftoverChoice = Literal["clean", "report", "delete", "ignore"]
+# The default timeout leaves this much after `retry_for`, for the last try to become ready.
+_LAST_ROUND = 1800.0
 
 
 class Timing(Section):
@@ -90,7 +93,7 @@ class Spec(Section):
     ] = 21600.0
     """The age after which the janitor may delete the clusters, or never. The default is 6h."""
     timeout: Timeout = 5400.0
-    """The limit for all of Up. The default is 90m."""
+    """The limit for all of Up. The default is 90m, or 30m more than `retry_for`."""
     timing: Timing = Timing.from_valid({}, {})
     stockout_memory: Annotated[float, duration(0, OFF, 0.0), DURATION_OR_OFF] = 1800.0
     """How long other runs' stockouts demote a location, or false. The default is 30m."""
@@ -142,6 +145,13 @@ class Spec(Section):
         return drop_misplaced(node, keys, problem)
 
     def completed(self) -> Spec:
+        spec = self._with_defaults()
+        longest = max((profile.retry_for or 0 for profile in spec.up), default=0)
+        if self.mentions("timeout") or longest + _LAST_ROUND <= self.timeout:
+            return spec
+        return spec.model_copy(update={"timeout": longest + _LAST_ROUND})
+
+    def _with_defaults(self) -> Spec:
         if self.defaults is None:
             return self
         up = tuple(overlay(Profile, self.defaults, profile) for profile in self.up)
@@ -156,6 +166,9 @@ class Spec(Section):
             if self.boskos and section.project:
                 problem = "cannot stand beside boskos, which leases the project. Remove one."
                 yield section.where("project"), problem
+        for profile in (profile for profile in self.up if self.boskos and profile.existing_cluster):
+            problem = "cannot stand beside boskos, which leases an empty project. Remove one."
+            yield profile.where("existing_cluster"), problem
         taken: set[str] = set()
         for profile in self.up:
             yield from profile.faults()

@@ -2,8 +2,10 @@
 
 import pytest
 
+from provisioner.policy.spares.match import stock_id
 from provisioner.spec.digests import key_digests
-from tests.spec.writing import load, one
+from provisioner.spec.reading.section import fingerprint
+from tests.spec.writing import load, one, request
 
 NODES = (
     *("machine_type: n2-standard-4", "num_nodes: 2", "spot: no", "disk_size: 1TB", "tags: A,b"),
@@ -47,6 +49,31 @@ def test_an_unchanged_spec_keeps_its_released_digest(name):
     assert load(SPECS[name]).digest == DIGESTS[name]
 
 
+IMPLIED = one(
+    "machine_type: g2-standard-8",
+    "node_pools: {name: t, machine_type: ct6e-standard-4t}",
+    "retry_locations: {zone: us-b1, machine_type: a2-highgpu-1g}",
+)
+# Each covers a spec's key digests, the id of its stock of spares, and its requests.
+STORED_AND_SENT = {
+    "bare": "ef57a6d9cd8045c9",
+    "nodes": "bc6f5f60d45fe90a",
+    "cluster": "44e442031d44abc4",
+    "closed": "e2c31773cfd51ba2",
+    "empty": "22c2c560bf3dfb41",
+    "layered": "8e22497f9ed27ffd",
+    "implied": "35b9fc2f1feebda3",
+}
+
+
+@pytest.mark.parametrize("name", STORED_AND_SENT)
+def test_a_spec_with_no_choice_of_machines_stores_and_sends_what_it_always_has(name):
+    spec, projects = load(SPECS.get(name, IMPLIED)), {"test": "p"}
+    requests = [request(place.settings) for place in spec.up[0].places]
+    found = [key_digests(spec, projects, "run"), stock_id(spec, projects, "e"), requests]
+    assert fingerprint(found)[:16] == STORED_AND_SENT[name]
+
+
 def digests(text, salt="run"):
     return key_digests(load(text), {"test": "p"}, salt)
 
@@ -61,6 +88,9 @@ def entry(keys):
         ([], "", "authorized_networks: []", "authorized_networks"),
         ([], "", "scopes: []", "scopes"),
         ([], "", "addons: []", "addons"),
+        ([], "fallbacks: a-b", "fallbacks: a-c", "fallbacks"),
+        (["spot: yes"], "fallbacks: {spot: no}", "fallbacks: {spot: no, tags: []}", "fallbacks"),
+        ([], entry("fallbacks: a-b"), entry("fallbacks: a-c"), "retry_locations"),
         (["tags: a"], "node_pools: {name: a}", "node_pools: {name: a, tags: []}", "node_pools"),
         (
             [entry("tags: a")],

@@ -26,6 +26,8 @@ def why_never(spec: Spec) -> str | None:
         return "boskos"
     if any(profile.exact_name for profile in spec.up):
         return "exact_name"
+    if any(profile.existing_cluster for profile in spec.up):
+        return "existing_cluster"
     settings = [place.settings for profile in spec.up for place in profile.places]
     # A spare would hold a fixed range, so that no other cluster of the spec could be made.
     for one, key in product(settings, RANGE_FIELDS):

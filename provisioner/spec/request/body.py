@@ -120,7 +120,7 @@ def _body(nodes: NodeSettings, zones: int, version: str | None, *below: Json) ->
         *below,
         *pool_fields(nodes).values(),
         tpu_slice(nodes),
-        _flex_start(nodes),
+        flex_start_needs(nodes),
         nodes.node_pool,
         _node_version(nodes, version),
     )
@@ -136,12 +136,13 @@ def tpu_slice(nodes: NodeSettings) -> Json:
     return {"initialNodeCount": start, **(placement if count > 1 else {})}
 
 
-def _flex_start(nodes: NodeSettings) -> Json:
+def flex_start_needs(nodes: NodeSettings) -> Json:
     """Return what GKE demands beside `flexStart`: an empty pool that only the autoscaler fills."""
     if not nodes.flex_start:
         return {}
     most = nodes.slice_nodes or nodes.num_nodes or 3
-    bounds = {} if nodes.autoscaling else {"minNodeCount": 0, "maxNodeCount": most}
+    has_bounds = nodes.autoscaling or "autoscaling" in nodes.node_pool
+    bounds = {} if has_bounds else {"minNodeCount": 0, "maxNodeCount": most}
     return {
         "initialNodeCount": 0,
         "autoscaling": {"enabled": True, "locationPolicy": "ANY", **bounds},

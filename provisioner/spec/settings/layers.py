@@ -26,6 +26,7 @@ def overlay(kind: type[S], base: NodeSettings, top: NodeKeys) -> S:
     if isinstance(top, Settings) and top.existing_cluster:
         # The same goes for a cluster that exists, apart from the keys that reach further pools.
         inherited -= NOT_FOR_EXISTING - {*SHARED_BY_POOLS, "labels"}
+        inherited -= {"count", "exact_name", "retry_locations"}
     values = {key: getattr(base, key) for key in base.model_fields_set & inherited}
     values |= {key: _join(key, values.get(key), getattr(top, key)) for key in own}
     origins = {key: where for key, where in base._origins.items() if key in inherited}

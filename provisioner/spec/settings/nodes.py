@@ -10,7 +10,7 @@ from provisioner.spec.reading.keys import drop_misplaced
 from provisioner.spec.reading.section import CommaList, Item, ListOf, Section, listed
 from provisioner.spec.reading.tree import Faults, Node
 from provisioner.spec.values.api_types import paths_of
-from provisioner.spec.values.locations import ANY_ZONE, NodeZone
+from provisioner.spec.values.locations import ANY_ZONE, NodeZone, is_location
 from provisioner.spec.values.machines import topology_chips, tpu_chips
 from provisioner.spec.values.names import (
     KUBERNETES_KEY,
@@ -184,6 +184,10 @@ class NodeKeys(Section):
         return () if self.any_zone else self.node_locations
 
     @property
+    def named_reservation(self) -> str | None:
+        return None if self.reservation in ("any", "none") else self.reservation
+
+    @property
     def slice_nodes(self) -> int | None:
         """How many nodes make up `tpu_topology`, or None without one or without TPUs."""
         chips = tpu_chips(self.machine_type)
@@ -217,11 +221,20 @@ class Fallback(NodeKeys):
 
     @classmethod
     def expand_short_form(cls, node: Node) -> Node:
+        if is_location(node.word):
+            node.refuse(f"{node} is a location. Put it in retry_locations, or in node_locations.")
         if not isinstance(node.value, dict):
             return node.with_value({"machine_type": node}) if isinstance(node.value, str) else node
+        if not (node.value or node.unset):
+            node.refuse(f"is empty. Expected {cls.example}.")
         for key, problem in _NOT_IN_A_FALLBACK.items():
             node = drop_misplaced(node, [key], problem)
         return node
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it has keys, and none of their values was refused."""
+        return bool(self.model_fields_set) and self._origins.keys() <= {"", *self.model_fields_set}
 
     def content(self) -> dict[str, Any]:
         # A key at its default counts too, since it undoes the pool's value.

@@ -20,6 +20,10 @@ def region_of(location: str) -> str:
     return "-".join(location.split("-")[:2])
 
 
+def is_location(text: str) -> bool:
+    return bool(re.fullmatch(rf"{_ZONE}|{_REGION}(?:-\*)?", text))
+
+
 def is_zone(location: str) -> bool:
     """Say whether a cluster there is zonal, as it is for a wildcard."""
     return location.count("-") > 1
@@ -36,7 +40,7 @@ def known_zones(region: str) -> tuple[str, ...]:
 
 def _location(node: Node) -> str:
     text = node.text().strip().lower()
-    if re.fullmatch(rf"{_ZONE}|{_REGION}(?:-\*)?", text):
+    if is_location(text):
         return text
     advice = "Write it like us-central1-a, us-central1 or us-central1-*."
     if near := re.fullmatch(r"([a-z]+)[-_ ]([a-z]+)[-_ ]?([0-9]{1,2})[-_ ]?([a-z*]?)", text):

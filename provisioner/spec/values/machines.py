@@ -59,6 +59,9 @@ _PERSISTENT_DISK_MACHINES = re.compile(
     r"(?:custom|f1|g1|e2|n1|n2d?|t2[ad]|c2d?|c3d?|h3|m[123]|z3|a2|g2|ct3p?|ct4p|ct5(?:l|lp|p))-"
     r"(?!.*-metal)|a3-(?:high|mega|edge)gpu-"
 )
+_ONLY_HYPERDISK = re.compile(r"(?:[a-z]4[adx]?|ct6e|tpu7x)-|a3-ultragpu-")
+_NO_HYPERDISK = re.compile(r"(?:custom|f1|g1|e2|n1|t2a|a2|g2)-")
+_NO_STANDARD_DISK = re.compile(r"(?:c3d?|h3|a3|g2)-")
 
 
 def implied_gpus(machine_type: str | None) -> Gpus | None:
@@ -77,3 +80,11 @@ def topology_chips(topology: str) -> int:
 
 def boots_from_persistent_disk(machine_type: str) -> bool:
     return bool(_PERSISTENT_DISK_MACHINES.match(machine_type))
+
+
+def refuses_disk(machine_type: str, disk_type: str) -> bool:
+    """Say whether these machines are known not to boot from such a disk."""
+    if disk_type.startswith("hyperdisk-"):
+        return bool(_NO_HYPERDISK.match(machine_type))
+    too_slow = disk_type == "pd-standard" and _NO_STANDARD_DISK.match(machine_type)
+    return bool(too_slow or _ONLY_HYPERDISK.match(machine_type))

@@ -6,6 +6,7 @@ from ipaddress import IPv4Network
 
 from provisioner.nested import dig
 from provisioner.spec.reading.tree import Faults
+from provisioner.spec.request.body import ZONES_OF_A_REGION
 from provisioner.spec.request.fields import Json
 from provisioner.spec.root import Spec
 from provisioner.spec.settings.cluster import RANGE_FIELDS, Settings
@@ -18,8 +19,8 @@ _MANY_CLUSTERS = 8
 
 
 def small_pod_range(request: Request) -> Faults:
-    if request.range_name("pod_range"):
-        return  # Only GKE knows the size of a named range.
+    if request.range_name("pod_range") or request.settings.existing_cluster:
+        return  # Only GKE knows the size of a named range, or of an existing cluster's.
     prefix = int(request.ip_range("pod_range").partition("/")[2] or 14)
     pools = [pool for _, pool in request.pools if not _has_own_pod_range(pool)]
     for zones in request.zone_counts():
@@ -52,7 +53,7 @@ def default_pod_range(spec: Spec, requests: Sequence[Request]) -> Faults:
     clusters: Counter[object] = Counter()
     for first in (r for r in requests if r.settings is r.profile.places[0].settings):
         fitted = first.settings.autopilot or first.settings.create_network
-        if not (fitted or first.settings.range_of("pod_range")):
+        if not (fitted or first.settings.existing_cluster or first.settings.range_of("pod_range")):
             clusters[first.network] += first.profile.count
     if (most := max(clusters.values(), default=0)) >= _MANY_CLUSTERS:
         yield (
@@ -89,7 +90,9 @@ def fixed_range(_: Spec, requests: Sequence[Request]) -> Faults:
         owners: dict[tuple[object, str], Settings] = {}
         for request in requests:
             for claim in _claims(request, key):
-                claims[claim] += request.profile.count
+                # With `any`, each zone that is tried gets a cluster of its own.
+                tries = ZONES_OF_A_REGION if request.settings.any_zone else 1
+                claims[claim] += request.profile.count * tries
                 owners.setdefault(claim, request.settings)
         # Two CIDR ranges overlap only if one contains the other. The earlier one gets the warning.
         sharers, order = claims.copy(), {claim: n for n, claim in enumerate(claims)}

@@ -34,7 +34,12 @@ _Check = Callable[[Spec, Sequence[Request]], Faults]
 
 
 def _each(check: Callable[[Request], Faults]) -> _Check:
-    return lambda _, requests: (fault for request in requests for fault in check(request))
+    return lambda _, requests: (
+        fault
+        for one in requests
+        for request in one.with_each_fallback()
+        for fault in check(request)
+    )
 
 
 _CHECKS: dict[WarningId, _Check] = {
@@ -51,4 +56,5 @@ _CHECKS: dict[WarningId, _Check] = {
     "auto-repair-off": _each(partial(nodes.turned_off, "auto_repair")),
     "dropped-pool": entries.dropped_pool,
     "pool-still-spot": entries.pool_still_spot,
+    "retry-cut-short": nodes.retry_cut_short,
 }

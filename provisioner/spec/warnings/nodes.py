@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from math import ceil
+from math import ceil, inf
+from operator import itemgetter
 
+from provisioner.durations import format_duration
 from provisioner.nested import dig
 from provisioner.spec.places import expand_places
 from provisioner.spec.reading.tree import Faults
@@ -11,6 +13,7 @@ from provisioner.spec.request.body import ZONES_OF_A_REGION
 from provisioner.spec.request.fields import Json
 from provisioner.spec.root import Spec
 from provisioner.spec.values.locations import is_zone, region_of
+from provisioner.spec.values.machines import tpu_chips
 from provisioner.spec.warnings.request import Request
 
 _READ_IOPS_PER_GB = {"pd-standard": 0.75, "pd-balanced": 6.0, "pd-ssd": 30.0}
@@ -38,7 +41,7 @@ def low_disk_iops(request: Request) -> Faults:
 
 def regional_node_count(request: Request) -> Faults:
     region = next((at for at in request.locations if not is_zone(at)), None)
-    if not region or request.cluster.get("locations"):
+    if not region or request.cluster.get("locations") or request.settings.any_zone:
         return
     # One node a zone is deliberate, unless the region stands in for a zone.
     least = 1 if is_zone(request.profile.location) else 2
@@ -53,7 +56,8 @@ def regional_node_count(request: Request) -> Faults:
 
 
 def one_small_node(request: Request) -> Faults:
-    if dig(request.cluster, "autoscaling", "enableNodeAutoprovisioning"):
+    grows = dig(request.cluster, "autoscaling", "enableNodeAutoprovisioning")
+    if grows or request.settings.existing_cluster:
         return
     zones = min(request.zone_counts(), default=1)
     usable = [
@@ -71,10 +75,11 @@ def one_small_node(request: Request) -> Faults:
 
 
 def _takes_system_pods(config: Json) -> bool:
-    # GKE itself taints sandbox and Windows pools, and GPU pools that have another beside them.
+    # GKE itself taints sandbox and Windows pools, TPUs, and GPUs with another pool beside them.
     tainted = any(taint.get("effect") != "PREFER_NO_SCHEDULE" for taint in config.get("taints", ()))
     windows = config.get("imageType", "").upper().startswith("WINDOWS")
-    return not (tainted or windows or config.get("accelerators") or config.get("sandboxConfig"))
+    accelerated = config.get("accelerators") or tpu_chips(config["machineType"])
+    return not (tainted or windows or accelerated or config.get("sandboxConfig"))
 
 
 def no_channel(request: Request) -> Faults:
@@ -92,7 +97,9 @@ def turned_off(key: str, request: Request) -> Faults:
     channel = request.settings.named_channel
     lead = "with no channel named a cluster lands in regular. In a channel"
     lead = f"in the {channel.lower()} channel" if channel else lead
-    for owner, pool in request.pools if channel != "UNSPECIFIED" else ():
+    if channel == "UNSPECIFIED" or request.settings.existing_cluster:
+        return  # The spec does not say which channel an existing cluster is in.
+    for owner, pool in request.pools:
         if not pool["management"][field]:
             inherited = request.settings.mentions(key) and not owner.mentions(key)
             where = (request.settings if inherited else owner).where(key)
@@ -108,3 +115,13 @@ def single_region(spec: Spec, _: Sequence[Request]) -> Faults:
                 f"all {len(locations)} locations are in {region_of(profile.location)}. A region's "
                 "zones share quota and can run out together. Add a location in another region.",
             )
+
+
+def retry_cut_short(spec: Spec, _: Sequence[Request]) -> Faults:
+    key, limit = min(("timeout", spec.timeout), ("ttl", spec.ttl or inf), key=itemgetter(1))
+    for profile in (profile for profile in spec.up if (profile.retry_for or 0) > limit):
+        yield (
+            profile.where("retry_for"),
+            f"{key} ends the run after {format_duration(limit)}, before this time is up. "
+            f"Raise {key}, with room for the last try to become ready.",
+        )

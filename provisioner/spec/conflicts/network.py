@@ -99,7 +99,7 @@ def shared_range_faults(uses: Iterable[tuple[str | None, Settings, int]]) -> Fau
             continue
         others, own = taken.setdefault(project, []), settings.fixed_ranges
         for key, block in own.items():
-            if clusters > 1 or any(map(block.overlaps, others)):
+            if clusters > 1 or settings.any_zone or any(map(block.overlaps, others)):
                 other_way = "remove it" if key == "master_range" else "give only a size, like /21"
                 problem = (
                     "more than one cluster in the run's network could get this range, counting "
