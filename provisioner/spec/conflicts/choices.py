@@ -54,7 +54,7 @@ def choice_faults(nodes: NodeSettings) -> Faults:
             yield from _unfit_for_the_machine(nodes, fallback, variant)
         elif not variant and own_list and fallback.is_whole:
             yield fallback.where(), "is the same as the pool or as an earlier fallback. Remove it."
-        flexible = flexible or (variant and variant.flex_start)
+        flexible = flexible or bool(variant and variant.flex_start)
 
 
 def _unfit_for_the_machine(nodes: NodeSettings, fallback: Fallback, variant: NodeKeys) -> Faults:
