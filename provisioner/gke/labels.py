@@ -15,6 +15,8 @@ TOKEN = "provision-token"
 EXPIRES = "provision-expires"
 OWNER = "provision-owner"
 LEFTOVERS = "provision-leftovers"
+# GKE gives a node pool no creation time, so one that is created on its own has this label.
+CREATED = "provision-created"
 
 # These are written only where the user's labels leave room, the most important first.
 # So the absence of one must mean the safe default.
@@ -49,9 +51,16 @@ def within_limit(labels: Mapping[str, str | None]) -> dict[str, str]:
     return kept
 
 
+def created_at(labels: Mapping[str, str]) -> int | None:
+    """Return epoch seconds, or None if the label is missing or malformed."""
+    return _seconds(labels.get(CREATED, ""))
+
+
 def expiry(labels: Mapping[str, str]) -> float | None:
     """Return epoch seconds, infinity for `never`, or None if the label is missing or malformed."""
     value = labels.get(EXPIRES, "")
-    if value == "never":
-        return math.inf
+    return math.inf if value == "never" else _seconds(value)
+
+
+def _seconds(value: str) -> int | None:
     return int(value) if re.fullmatch(r"[0-9]{1,12}", value) else None

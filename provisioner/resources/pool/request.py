@@ -18,7 +18,8 @@ def request_body(profile: Profile, run: RunRecord, record: PoolRecord) -> Json:
     choice = route.entries[record.route_index]
     body = separate_body(profile, entry, record.pool, choice, cluster.version)
     # A pool carries no expiry, since it goes with its cluster.
-    config: Json = {"resourceLabels": {labels.RUN: run.id, labels.TOKEN: record.token}}
+    ours = {labels.RUN: run.id, labels.TOKEN: record.token}
+    config: Json = {"resourceLabels": ours | {labels.CREATED: str(int(record.started_at))}}
     if settings_at(profile, entry).firewall:
         config["tags"] = [*body["config"].get("tags", ()), node_tag(cluster.token)]
     return merge(body, {"name": record.name, "config": config})
