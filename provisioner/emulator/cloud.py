@@ -24,6 +24,7 @@ from provisioner.emulator.scenario.model import (
     Maintenance,
     MaintenanceKind,
 )
+from provisioner.emulator.scenario.pools import MachineRule
 from provisioner.emulator.scenario.rules import R, Rules
 from provisioner.emulator.services import Services
 from provisioner.emulator.timeline import Timeline
@@ -217,6 +218,12 @@ class Cloud:
         """Make creates that need machines in this location fail."""
         self.fail(location, options.pop("kind", "slow_stockout" if slow else "stockout"), **options)
 
+    def withhold_devices(self, location: str = "*", **options: Any) -> None:
+        """Add an entry to the scenario's `missing_devices`."""
+        self._add_rule(
+            self._services.machines.missing_devices, MachineRule, {"location": location, **options}
+        )
+
     def fail_delete(self, location: str = "*", **options: Any) -> None:
         """Add an entry to the scenario's `delete_failures`."""
         self._add_rule(
@@ -237,6 +244,7 @@ class Cloud:
             for rules in (
                 self._dispatcher.faults,
                 self._services.failures,
+                self._services.machines.missing_devices,
                 clusters.delete_failures,
                 clusters.maintenance,
                 self._services.operations.failures,

@@ -11,6 +11,7 @@ ZONE = "us-central1-a"
 START = 1_700_000_000.0
 HOUR = 3600
 REGION = "regions/us-central1"
+POOL = "clusters/c/nodePools/extra"
 
 
 class VirtualCloud(Cloud):
@@ -91,6 +92,12 @@ class VirtualCloud(Cloud):
     def list_errors(self, group_url):
         path = group_url.removeprefix("https://www.googleapis.com")
         return self.handle("GET", f"{path}/listErrors")
+
+
+def with_cluster(**scenario):
+    cloud = VirtualCloud(**scenario)
+    cloud.add_cluster("p", ZONE, "c")
+    return cloud
 
 
 def reason(reply):

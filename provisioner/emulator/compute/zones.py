@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cached_property
 
+from provisioner.emulator.compute.accelerators import ATTACHED_GPUS, GPUS, TPUS
 from provisioner.emulator.locations import (
     REGIONS,
     is_ai_zone,
@@ -27,14 +28,12 @@ _MACHINE_TYPES = (
         for shape in ("standard", "highmem", "highcpu")
         for cpus in (2, 4, 8, 16, 32)
     ),
-    *(f"g2-standard-{cpus}" for cpus in (4, 8, 12, 16, 24, 32, 48)),
-    *("a2-highgpu-1g", "a2-highgpu-2g", "a2-ultragpu-1g", "a3-highgpu-8g", "m1-ultramem-40"),
+    "m1-ultramem-40",
+    *GPUS,
+    *TPUS,
 )
-_ACCELERATORS = (
-    *(f"nvidia-tesla-{model}" for model in ("a100", "p100", "p4", "t4", "v100")),
-    *("nvidia-a100-80gb", "nvidia-h100-80gb", "nvidia-l4"),
-)
-_AI_ZONE = ZoneOffer(machine_types=("a3-*",), accelerators=("nvidia-h100-80gb",))
+_ACCELERATORS = (*ATTACHED_GPUS, *(gpus.type for gpus in GPUS.values()))
+_AI_ZONE = ZoneOffer(machine_types=("a3-*", "ct6e-*", "tpu7x-*"), accelerators=("nvidia-h*",))
 _ORDINARY_ZONE = ZoneOffer()
 
 
@@ -75,7 +74,12 @@ class Zones:
         return self._offer(zone).status
 
     def has_machine_type(self, zone: str, name: str) -> bool:
-        return any(fnmatchcase(name, pattern) for pattern in self._offer(zone).machine_types)
+        if name in GPUS and not self.has_accelerator(zone, GPUS[name].type):
+            return False
+        # A bare `*` leaves a TPU to the few zones that really have it.
+        absent = name in TPUS and zone not in TPUS[name].family.zones
+        patterns = self._offer(zone).machine_types
+        return any(fnmatchcase(name, one) for one in patterns if not (absent and one == "*"))
 
     def has_accelerator(self, zone: str, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self._offer(zone).accelerators)

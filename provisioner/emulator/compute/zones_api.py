@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from provisioner.emulator.access import Access
+from provisioner.emulator.compute.accelerators import GPUS
 from provisioner.emulator.compute.filters import Filter
 from provisioner.emulator.compute.listing import aggregated_list, by_link, plain_list
 from provisioner.emulator.compute.networks import Networks
@@ -72,7 +73,7 @@ class ZonesApi:
         return plain_list(request, "zone", f"projects/{project}/zones", items, self._page_size)
 
     def list_machine_types(self, request: Request) -> Json:
-        items = [{"name": name, "guestCpus": cpus_of(name)} for name in self._zones.machine_types]
+        items = [_machine_type(name) for name in self._zones.machine_types]
         return self._list_offers(request, "machineType", items, self._zones.has_machine_type)
 
     def list_accelerator_types(self, request: Request) -> Json:
@@ -114,3 +115,11 @@ class ZonesApi:
         return aggregated_list(
             request, kind, f"{kind}s", items, scopes, unreachable, self._page_size
         )
+
+
+def _machine_type(name: str) -> Json:
+    document: Json = {"name": name, "guestCpus": cpus_of(name)}
+    if gpus := GPUS.get(name):
+        implied = {"guestAcceleratorType": gpus.type, "guestAcceleratorCount": gpus.cards}
+        document["accelerators"] = [implied]
+    return document

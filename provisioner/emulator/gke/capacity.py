@@ -13,7 +13,9 @@ from provisioner.emulator.gke.addressing import AddressError
 from provisioner.emulator.gke.cluster_network import ClusterNetwork, firewall_rule_count
 from provisioner.emulator.gke.demand import node_demand
 from provisioner.emulator.gke.failures import PlannedFailure, affected_pools, plan_failure
+from provisioner.emulator.gke.pool_rules import check_gpus
 from provisioner.emulator.gke.records import Cluster, Pool, Problem
+from provisioner.emulator.locations import is_ai_zone
 from provisioner.emulator.scenario.model import CreateFailure, Scenario
 from provisioner.emulator.scenario.rules import Rules
 from provisioner.emulator.timeline import Timeline
@@ -36,6 +38,8 @@ class Capacity:
     def shortage(self, cluster: Cluster) -> PlannedFailure | None:
         """Return how the create fails for lack of something, or raise if it is refused at once."""
         self._check_offer(cluster.zones, cluster.pools)
+        if is_ai_zone(cluster.location):
+            raise ApiError(400, f'The AI zone "{cluster.location}" cannot hold a control plane.')
         cluster.addresses = self.network.addressing.locate(cluster)
         try:
             self.network.addressing.choose_ranges(cluster, cluster.addresses)
@@ -43,6 +47,7 @@ class Capacity:
             return self._quota_shortage(cluster) or self._failure(cluster, str(error))
         return (
             self._quota_shortage(cluster)
+            or self._full_reservation(cluster)
             or self._too_few_addresses(cluster)
             or self._subnet_collision(cluster)
         )
@@ -50,7 +55,11 @@ class Capacity:
     def pool_shortage(self, cluster: Cluster, pool: Pool) -> PlannedFailure | None:
         """Do as `shortage` does, for nodes that are added to a cluster."""
         self._check_offer(pool.zones, [pool])
-        return self._quota_shortage(cluster, pool) or self._too_few_addresses(cluster, pool)
+        return (
+            self._quota_shortage(cluster, pool)
+            or self._full_reservation(cluster, pool)
+            or self._too_few_addresses(cluster, pool)
+        )
 
     def scripted_failure(self, cluster: Cluster, pool: Pool | None = None) -> PlannedFailure | None:
         """Return how a rule fails the create of the cluster, or that of `pool` if it is given."""
@@ -101,6 +110,37 @@ class Capacity:
             for name in pool.accelerators:
                 if not self.zones.has_accelerator(zone, name):
                     raise ApiError(400, f'Accelerator type "{name}" does not exist in zone {zone}.')
+            check_gpus(pool)
+
+    def _full_reservation(
+        self, cluster: Cluster, alone: Pool | None = None
+    ) -> PlannedFailure | None:
+        if not self.scenario.reservations:
+            return None
+        taken = list(self._held)
+        for pool in [alone] if alone else cluster.pools:
+            taken.append(pool)
+            named = [one for one in self.scenario.reservations if one.name == pool.reservation]
+            for zone in pool.zones if named else ():
+                found = next((one for one in named if one.location == zone), None)
+                if found is None or found.machine_type != pool.machine_type:
+                    raise ApiError(
+                        400,
+                        f'Reservation "{pool.reservation}" has no {pool.machine_type} in {zone}.',
+                    )
+                users = (
+                    one for one in taken if one.reservation == found.name and zone in one.zones
+                )
+                short = sum(one.nodes_per_zone for one in users) - found.count
+                if short > 0 and pool.nodes:
+                    rule = CreateFailure(
+                        kind="full_reservation",
+                        location=zone,
+                        pool=pool.name,
+                        refused=found.refused,
+                    )
+                    return plan_failure(rule, cluster, alone, self.scenario.durations, lacks=short)
+        return None
 
     def _quota_shortage(self, cluster: Cluster, pool: Pool | None = None) -> PlannedFailure | None:
         demand = dict(node_demand(cluster, [pool] if pool else cluster.pools, self.quotas))

@@ -74,7 +74,7 @@ class Clusters:
         self._register(cluster, at_once=True)
         cluster.status, cluster.ready_at = "RUNNING", self._timeline.now
         for pool in cluster.pools:
-            self._machines.complete(cluster, pool)
+            self._machines.complete(cluster, pool, at_once=True)
 
     def delete(self, cluster: Cluster) -> Operation:
         self._operations.admit(cluster)

@@ -6,13 +6,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from provisioner.emulator.compute.accelerators import GPUS
 from provisioner.emulator.compute.quotas import Demand, Quotas, disk_metric
 from provisioner.emulator.gke.records import Cluster, Pool
 from provisioner.emulator.locations import region_of
 from provisioner.emulator.scenario.compute import CPU_FAMILIES, REGIONAL_METRICS
 
 _ON_PLAIN_CPUS = ("E2", "N1", "F1", "G1", "CUSTOM")
-_BUILT_IN_GPUS = {"a2-highgpu": "a100", "a2-ultragpu": "a100-80gb", "a3": "h100", "g2": "l4"}
 
 
 def node_demand(cluster: Cluster, pools: Iterable[Pool], quotas: Quotas) -> Demand:
@@ -33,9 +33,13 @@ def _per_node(cluster: Cluster, pool: Pool) -> Iterator[tuple[str, int]]:
     family = pool.machine_type.partition("-")[0].upper()
     if family in _ON_PLAIN_CPUS or family in CPU_FAMILIES:
         yield "CPUS" if family in _ON_PLAIN_CPUS else f"{family}_CPUS", pool.node_cpus
-    if not pool.machine_type.startswith(tuple(_BUILT_IN_GPUS)):
+    if pool.machine_type not in GPUS and not pool.tpus:
         yield "CPUS_ALL_REGIONS", pool.node_cpus
-    for model, count in _gpus(pool):
+    if pool.tpus and pool.tpus.family.quota:
+        yield pool.tpus.family.quota, pool.tpus.chips
+    implied = GPUS.get(pool.machine_type)
+    for name, count in [implied] if implied else pool.gpus.items():
+        model = re.sub("^nvidia-(tesla-)?", "", name)
         metric = f"NVIDIA_{model.upper().replace('-', '_')}_GPUS"
         if metric in REGIONAL_METRICS:
             yield metric, count
@@ -45,14 +49,3 @@ def _per_node(cluster: Cluster, pool: Pool) -> Iterator[tuple[str, int]]:
     if not (cluster.private_nodes or pool.body.get("networkConfig", {}).get("enablePrivateNodes")):
         yield "IN_USE_ADDRESSES", 1
     yield "INSTANCES", 1
-
-
-def _gpus(pool: Pool) -> Iterator[tuple[str, int]]:
-    """Yield each GPU model with its count: those declared, or else those of the machine type."""
-    for one in pool.config.get("accelerators", ()):
-        model = re.sub("^nvidia-(tesla-)?", "", one["acceleratorType"])
-        yield model, int(one.get("acceleratorCount", 1))
-    for prefix, model in _BUILT_IN_GPUS.items():
-        if pool.machine_type.startswith(prefix) and not pool.accelerators:
-            stated = re.search(r"-(\d+)g$", pool.machine_type)
-            yield model, int(stated[1]) if stated else {24: 2, 48: 4, 96: 8}.get(pool.node_cpus, 1)

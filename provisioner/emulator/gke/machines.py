@@ -8,7 +8,9 @@ from functools import partial
 from provisioner.emulator.gke.failures import PlannedFailure
 from provisioner.emulator.gke.records import Cluster, Group, InstanceError, Pool
 from provisioner.emulator.scenario.model import Scenario
+from provisioner.emulator.scenario.rules import Rules
 from provisioner.emulator.timeline import Timeline
+from provisioner.emulator.wire import Json
 
 
 class Machines:
@@ -19,6 +21,7 @@ class Machines:
         self._durations = scenario.durations
         self._timeline = timeline
         self.groups: dict[str, Group] = {}  # By path.
+        self.missing_devices = Rules(scenario.missing_devices, f"{scenario.seed}/devices")
 
     def add_groups(self, cluster: Cluster, pool: Pool, *, at_once: bool = False) -> None:
         pool.created_at = appear_at = self._timeline.now
@@ -28,6 +31,7 @@ class Machines:
         for zone in pool.zones:
             group = Group(cluster.instance_group(pool, zone), appear_at, pool.nodes_per_zone)
             pool.groups[zone] = self.groups[group.path] = group
+        pool.added_taints = _accelerator_taints(cluster, pool)
         cluster.pool_history.append(pool)
 
     def remove_groups(self, cluster: Cluster, pool: Pool) -> None:
@@ -65,20 +69,35 @@ class Machines:
                     for group in pool.groups.values():
                         self._add_vms(cluster, pool, group, group.size, after)
 
-    def complete(self, cluster: Cluster, pool: Pool) -> None:
+    def complete(self, cluster: Cluster, pool: Pool, *, at_once: bool = False) -> None:
         """Give a pool exactly the nodes that it should have, now."""
         for group in pool.groups.values():
             group.size = group.machines = group.nodes = pool.nodes_per_zone
         if pool.ready_at is None:
             pool.ready_at = self._timeline.now
-        pool.devices_ready = True
+            if at_once:
+                pool.devices_ready = True
+            else:
+                self._start_devices(cluster, pool)
         cluster.changed()
 
     def recreate(self, cluster: Cluster, pool: Pool) -> None:
         pool.recreations += 1
         for group in pool.groups.values():
             group.first_number += group.size
+        self._start_devices(cluster, pool)
         cluster.changed()
+
+    def _start_devices(self, cluster: Cluster, pool: Pool) -> None:
+        """Make a pool's GPUs or TPUs allocatable some time after its nodes are Ready."""
+        pool.devices_ready = False
+        if (pool.accelerators or pool.tpus) and not self.missing_devices.take(
+            lambda rule: (
+                cluster.name.startswith(rule.name_prefix) and any(pool.zones_matching(rule))
+            )
+        ):
+            takes = self._durations.devices.at(pool.draws.other)
+            self._later(takes, partial(setattr, pool, "devices_ready", True))
 
     def _add_vms(
         self,
@@ -107,3 +126,10 @@ class Machines:
 
     def _later(self, after: float, event: Callable[[], None]) -> None:
         self._timeline.schedule(self._timeline.after(after), event)
+
+
+def _accelerator_taints(cluster: Cluster, pool: Pool) -> tuple[Json, ...]:
+    # GKE taints GPU nodes only where the cluster already has somewhere else to run other Pods.
+    gpus = pool.accelerators and not all(one.accelerators for one in cluster.pools)
+    key = "google.com/tpu" if pool.tpus else "nvidia.com/gpu" if gpus else None
+    return ({"key": key, "value": "present", "effect": "NO_SCHEDULE"},) if key else ()

@@ -11,6 +11,7 @@ from provisioner.emulator.gke.capacity import Capacity
 from provisioner.emulator.gke.failures import PlannedFailure
 from provisioner.emulator.gke.machines import Machines
 from provisioner.emulator.gke.operations import Operations
+from provisioner.emulator.gke.pool_rules import check_fields
 from provisioner.emulator.gke.records import Cluster, Operation, Pool, Problem, draw
 from provisioner.emulator.scenario.model import DeleteFailure, Scenario
 from provisioner.emulator.scenario.rules import Rules
@@ -58,10 +59,12 @@ class Pools:
         cluster.pools, pool.status = (*cluster.pools, pool), "RUNNING"
         self.machines.add_groups(cluster, pool, at_once=True)
         self.capacity.hold_pool(cluster, pool)
-        self.machines.complete(cluster, pool)
+        self.machines.complete(cluster, pool, at_once=True)
 
     def resize(self, cluster: Cluster, pool: Pool, size: int) -> Operation:
         self.operations.admit_for_pool(cluster, pool.name)
+        if pool.topology:
+            check_fields(replace(pool, nodes_per_zone=size))
         shortage = failure = None
         if size > pool.nodes_per_zone:
             added = replace(pool, nodes_per_zone=size - pool.nodes_per_zone)

@@ -128,7 +128,9 @@ def pool_json(cluster: Cluster, pool: Pool, scenario: Scenario, now: float) -> J
     defaults = {"diskSizeGb": 100, "diskType": pool.disk_type, "imageType": "COS_CONTAINERD"}
     model = "spot" if pool.spot else "on-demand"
     labels = pool.labels | {"goog-gke-node-pool-provisioning-model": model}
-    given = {"machineType": pool.machine_type, "resourceLabels": labels}
+    given: Json = {"machineType": pool.machine_type, "resourceLabels": labels}
+    if taints := pool.taints:
+        given["taints"] = taints
     status = "STOPPING" if cluster.status == "STOPPING" else pool.status or cluster.status
     link = _link(cluster.project, cluster.location)
     document = {

@@ -7,8 +7,10 @@ from dataclasses import replace
 from ipaddress import IPv4Network
 from typing import Any
 
+from provisioner.emulator.compute.accelerators import GPUS
 from provisioner.emulator.compute.quotas import Quotas
 from provisioner.emulator.gke.demand import node_demand
+from provisioner.emulator.gke.pool_rules import check_fields
 from provisioner.emulator.gke.records import Cluster, Pool
 from provisioner.emulator.gke.rendering import Address, cluster_json, pool_json
 from provisioner.emulator.gke.versions import channel_and_version, node_version
@@ -26,7 +28,10 @@ _ENUMS = {
     ("workloadMetadataConfig", "mode"): ("MODE_UNSPECIFIED", "GCE_METADATA", "GKE_METADATA"),
     ("reservationAffinity", "consumeReservationType"): (
         *("UNSPECIFIED", "NO_RESERVATION", "ANY_RESERVATION", "SPECIFIC_RESERVATION"),
+        "ANY_RESERVATION_THEN_FAIL",
     ),
+    ("autoscaling", "locationPolicy"): ("LOCATION_POLICY_UNSPECIFIED", "BALANCED", "ANY"),
+    ("placementPolicy", "type"): ("TYPE_UNSPECIFIED", "COMPACT"),
     ("networkPolicy", "provider"): ("PROVIDER_UNSPECIFIED", "CALICO"),
     ("ipAllocationPolicy", "stackType"): ("STACK_TYPE_UNSPECIFIED", "IPV4", "IPV4_IPV6"),
 }
@@ -38,7 +43,7 @@ def parse_cluster(project: str, location: str, body: Json, scenario: Scenario) -
         cluster_json(cluster, Address("", "", also_by_dns=True), scenario, now=0)
         _check_other_types(cluster)
         return cluster
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         # The emulator has no schema, so it finds fields of the wrong type by rendering the cluster.
         raise ApiError(400, f"Invalid value at 'cluster': {error}") from None
 
@@ -48,22 +53,14 @@ def parse_pool(cluster: Cluster, body: Json, scenario: Scenario) -> Pool:
         raise ApiError(400, "Autopilot node pools cannot be accessed or modified.")
     location = cluster.location
     try:
-        zones = _checked_zones(location, body.get("locations", [])) or cluster.zones
-        pool = _pool(_name_enums(body), cluster.body, zones)
+        pool = _pool(_name_enums(body), cluster.body, location, cluster.zones, scenario)
         wanted = body.get("version", "")
         pool.version = node_version(scenario, location, cluster.channel, cluster.version, wanted)
         pool_json(cluster, pool, scenario, now=0)
         node_demand(cluster, [pool], Quotas(Quota()))
-        _check_zones_of(pool, location, scenario)
         return pool
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ApiError(400, f"Invalid value at 'node_pool': {error}") from None
-
-
-def _check_zones_of(pool: Pool, location: str, scenario: Scenario) -> None:
-    refuses = scenario.pools.outside_cluster_zone == "refuse"
-    if refuses and is_zone(location) and location not in pool.zones:
-        raise ApiError(400, f'Node pool locations must include the cluster\'s zone "{location}".')
 
 
 def checked_labels(labels: object) -> dict[str, str]:
@@ -105,7 +102,6 @@ def _cluster(project: str, location: str, body: Json, scenario: Scenario) -> Clu
     channel, version = channel_and_version(scenario, location, body)
 
     def with_version(pool: Pool) -> Pool:
-        _check_zones_of(pool, location, scenario)
         wanted = pool.body.get("version", "")
         return replace(pool, version=node_version(scenario, location, channel, version, wanted))
 
@@ -118,7 +114,9 @@ def _cluster(project: str, location: str, body: Json, scenario: Scenario) -> Clu
         version=version,
         channel=channel,
         zones=zones,
-        pools=() if autopilot else tuple(map(with_version, _pools(body, location, zones))),
+        pools=()
+        if autopilot
+        else tuple(map(with_version, _pools(body, location, zones, scenario))),
         requested_ranges=_requested_ranges(body),
     )
 
@@ -154,7 +152,9 @@ def _checked_zones(location: str, zones: list[str]) -> tuple[str, ...]:
     return tuple(zones)
 
 
-def _pools(cluster: Json, location: str, zones: tuple[str, ...]) -> tuple[Pool, ...]:
+def _pools(
+    cluster: Json, location: str, zones: tuple[str, ...], scenario: Scenario
+) -> tuple[Pool, ...]:
     count, config = cluster.get("initialNodeCount"), cluster.get("nodeConfig", {})
     if cluster.get("nodePools") and (count or config):
         raise ApiError(
@@ -165,13 +165,32 @@ def _pools(cluster: Json, location: str, zones: tuple[str, ...]) -> tuple[Pool, 
     if not cluster.get("nodePools") and not count:
         raise ApiError(400, "Cluster.initial_node_count must be greater than zero.")
     implied = [{"name": "default-pool", "initialNodeCount": count, "config": config}]
-    return tuple(
-        _pool(body, cluster, _checked_zones(location, body.get("locations", [])) or zones)
-        for body in cluster.get("nodePools") or implied
-    )
+    bodies = cluster.get("nodePools") or implied
+    pools = tuple(_pool(body, cluster, location, zones, scenario) for body in bodies)
+    if len({pool.name for pool in pools}) < len(pools):
+        raise ApiError(400, "The names of a cluster's node pools must be unique.")
+    return pools
 
 
-def _pool(body: Json, cluster: Json, zones: tuple[str, ...]) -> Pool:
+def _with_implied_gpus(body: Json, scenario: Scenario) -> Json:
+    config, omitted = body.get("config", {}), scenario.pools.omitted_accelerators
+    gpus = GPUS.get(config.get("machineType"))
+    if gpus is None or config.get("accelerators") or omitted == "ignore":
+        return body
+    if omitted == "refuse":
+        raise ApiError(400, f"Machine type {config['machineType']} requires accelerators.")
+    implied = [{"acceleratorType": gpus.type, "acceleratorCount": str(gpus.cards)}]
+    return body | {"config": config | {"accelerators": implied}}
+
+
+def _pool(
+    body: Json, cluster: Json, location: str, zones: tuple[str, ...], scenario: Scenario
+) -> Pool:
+    zones = _checked_zones(location, body.get("locations", [])) or zones
+    only_at_home = scenario.pools.outside_cluster_zone == "refuse" and is_zone(location)
+    if only_at_home and location not in zones:
+        raise ApiError(400, f'Node pool locations must include the cluster\'s zone "{location}".')
+    body = _with_implied_gpus(body, scenario)
     config = body.get("config", {})
     machine_type = str(config.get("machineType") or "e2-medium")
     accelerators = tuple(one["acceleratorType"] for one in config.get("accelerators", ()))
@@ -183,7 +202,7 @@ def _pool(body: Json, cluster: Json, zones: tuple[str, ...]) -> Pool:
         )
     checked_labels(config.get("resourceLabels", {}))
     limit = body.get("maxPodsConstraint") or cluster.get("defaultMaxPodsConstraint", {})
-    return Pool(
+    pool = Pool(
         name=_checked_name("Node_pool.name", body.get("name", "")),
         zones=zones,
         nodes_per_zone=int(body.get("initialNodeCount", 0)),
@@ -193,6 +212,8 @@ def _pool(body: Json, cluster: Json, zones: tuple[str, ...]) -> Pool:
         max_pods=int(limit.get("maxPodsPerNode", 110)),
         body=body,
     )
+    check_fields(pool)
+    return pool
 
 
 def _requested_ranges(body: Json) -> dict[str, str]:

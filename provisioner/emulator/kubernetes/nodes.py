@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from provisioner.emulator.gke.records import Cluster, Pool
 from provisioner.emulator.locations import region_of
 from provisioner.emulator.scenario.model import Health
@@ -34,14 +36,11 @@ def _node(cluster: Cluster, pool: Pool, zone: str, name: str, health: Health) ->
         "topology.kubernetes.io/region": region_of(zone),
         "kubernetes.io/hostname": name,
         "kubernetes.io/os": system,
+        **{f"cloud.google.com/{key}": value for key, value in _machine_labels(pool)},
     }
-    if config.get("spot"):
-        labels["cloud.google.com/gke-spot"] = "true"
-    if pool.accelerators:
-        labels["cloud.google.com/gke-accelerator"] = pool.accelerators[0]
     taints = [
-        {**taint, "effect": _EFFECTS.get(taint.get("effect"), "NoSchedule")}
-        for taint in config.get("taints", ())
+        {**taint, "effect": _EFFECTS.get(taint.get("effect", ""), "NoSchedule")}
+        for taint in pool.taints
     ]
     ready = {"type": "Ready", "status": "True", "reason": "KubeletReady"}
     if not health.nodes_ready:
@@ -54,8 +53,10 @@ def _node(cluster: Cluster, pool: Pool, zone: str, name: str, health: Health) ->
         "pods": str(pool.max_pods if health.max_pods is None else health.max_pods),
     }
     # Nothing can be installed here, so a driver that the user would install counts as present.
-    if gpus := sum(int(gpu.get("acceleratorCount", 0)) for gpu in config.get("accelerators", ())):
-        capacity["nvidia.com/gpu"] = str(gpus)
+    if pool.devices_ready and pool.accelerators:
+        capacity["nvidia.com/gpu"] = str(sum(pool.gpus.values()))
+    if pool.devices_ready and pool.tpus:
+        capacity["google.com/tpu"] = str(pool.tpus.chips)
     return {
         "metadata": {"name": name, "labels": labels},
         "spec": {"providerID": f"gce://{cluster.project}/{zone}/{name}", "taints": taints},
@@ -74,3 +75,15 @@ def _node(cluster: Cluster, pool: Pool, zone: str, name: str, health: Health) ->
             },
         },
     }
+
+
+def _machine_labels(pool: Pool) -> Iterator[tuple[str, str]]:
+    if pool.purchase == "reservation":
+        yield "reservation-name", str(pool.reservation)
+    elif pool.purchase != "on_demand":
+        yield f"gke-{pool.purchase.replace('_', '-')}", "true"
+    if pool.accelerators:
+        yield "gke-accelerator", pool.accelerators[0]
+    if pool.tpus:
+        yield "gke-tpu-accelerator", pool.tpus.family.label
+        yield "gke-tpu-topology", pool.topology or pool.tpus.host_topology

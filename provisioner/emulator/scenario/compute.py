@@ -21,11 +21,13 @@ from provisioner.emulator.scenario.base import (
 
 CPU_FAMILIES = ("N2", "N2D", "T2D", "T2A", "C2", "C2D", "C3", "M1", "M2", "M3")
 _GPU_MODELS = ("A100", "A100_80GB", "L4", "P100", "P4", "T4", "V100")
+_TPU_METRICS = ("TPU_LITE_DEVICE_V5", "TPU_LITE_PODSLICE_V5", "TPU_PODSLICE_V4")
 REGIONAL_METRICS = (
     *("CPUS", "PREEMPTIBLE_CPUS", "E2_CPUS", "A2_CPUS"),
     *(f"{family}_CPUS" for family in CPU_FAMILIES),
     *("INSTANCES", "IN_USE_ADDRESSES", "STATIC_ADDRESSES", "DISKS_TOTAL_GB", "SSD_TOTAL_GB"),
     *(f"{kind}NVIDIA_{model}_GPUS" for kind in ("", "PREEMPTIBLE_") for model in _GPU_MODELS),
+    *(f"{kind}{metric}" for kind in ("", "PREEMPTIBLE_") for metric in _TPU_METRICS),
 )
 PROJECT_METRICS = (
     *("CPUS_ALL_REGIONS", "GPUS_ALL_REGIONS"),

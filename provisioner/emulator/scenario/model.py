@@ -20,13 +20,14 @@ from provisioner.emulator.scenario.base import (
     Throttle,
 )
 from provisioner.emulator.scenario.compute import Compute, Leftovers, Quota, ZoneOffer
-from provisioner.emulator.scenario.pools import MachineRule, Pools
+from provisioner.emulator.scenario.pools import MachineRule, Pools, Reservation
 
 FailureKind = Literal[
     "stockout",
     "slow_stockout",
     "silent_stockout",
     "late_capacity",
+    "full_reservation",
     "apiserver_unhealthy",
     "nodes_not_registered",
     "quota",
@@ -56,6 +57,7 @@ class Durations(Model):
     first_vm_peered: Span = Span(min=149, median=155, max=249)
     next_vm: Span = Span(min=0, max=0)
     node_boot: Span = Span(min=30, max=60)
+    devices: Span = Span(min=45, max=75)
     pool_create: Span = Span(min=90, max=150)
     empty_pool_create: Span = Span(min=9, max=20)
     pool_delete: Span = Span(min=11, max=154)
@@ -209,6 +211,8 @@ class Scenario(Model):
     instance_groups_while_provisioning: bool = True
     instance_groups_after: Span | None = None
     pools: Pools = Pools()
+    reservations: tuple[Reservation, ...] = ()
+    missing_devices: tuple[MachineRule, ...] = ()  # Their GPUs or TPUs are never allocatable.
     remove_error_clusters_after: Span | None = None
     compute_forbidden: bool = False
     project_numbers: dict[str, int] = Field(default_factory=dict)  # By id. Calls may use either.

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from provisioner.emulator.scenario.base import ClusterRule, Model
+from provisioner.emulator.scenario.base import ClusterRule, Count, Location, Model
 
 Purchase = Literal["on_demand", "spot", "preemptible", "reservation", "flex_start"]
 
@@ -21,6 +21,16 @@ class MachineRule(ClusterRule):
     purchase: Purchase | None = None
 
 
+class Reservation(Model):
+    """A specific reservation. One that the scenario does not list always has room."""
+
+    name: str
+    location: Location
+    machine_type: str
+    count: Count
+    refused: bool = True  # When it is full. Otherwise the operation fails.
+
+
 class Pools(Model):
     """Chooses a behaviour where that of the real GKE is not known, or differs between projects."""
 
@@ -32,3 +42,4 @@ class Pools(Model):
     cluster_after_failure: Literal["RUNNING", "DEGRADED", "ERROR"] = "RUNNING"
     failed_status: Literal["ERROR", "RUNNING_WITH_ERROR"] = "ERROR"
     outside_cluster_zone: Literal["accept", "refuse"] = "accept"
+    omitted_accelerators: Literal["imply", "ignore", "refuse"] = "imply"

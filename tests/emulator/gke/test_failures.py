@@ -71,7 +71,7 @@ def test_skip_and_times_fail_one_of_several_clusters():
     "narrowing",
     [
         {"machine_type": "g2-standard-4"},
-        {"accelerator": "l4"},
+        {"accelerator": "nvidia-l4"},
         {"spot": True},
         {"name_prefix": "g"},
     ],
@@ -82,7 +82,7 @@ def test_a_stockout_can_be_narrowed(narrowing):
     gpu = {
         "machineType": "g2-standard-4",
         "spot": True,
-        "accelerators": [{"acceleratorType": "l4"}],
+        "accelerators": [{"acceleratorType": "nvidia-l4"}],
     }
     cloud.create("plain")
     cloud.create("gpu", nodeConfig=gpu)

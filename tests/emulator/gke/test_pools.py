@@ -1,14 +1,6 @@
 import pytest
 
-from tests.emulator.virtual import HOUR, ZONE, VirtualCloud, refusal
-
-POOL = "clusters/c/nodePools/extra"
-
-
-def with_cluster(**scenario):
-    cloud = VirtualCloud(**scenario)
-    cloud.add_cluster("p", ZONE, "c")
-    return cloud
+from tests.emulator.virtual import HOUR, POOL, ZONE, VirtualCloud, refusal, with_cluster
 
 
 def test_a_pool_is_created_listed_resized_and_deleted():

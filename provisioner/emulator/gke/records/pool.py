@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
+from provisioner.emulator.compute.accelerators import TPUS, Tpus
 from provisioner.emulator.compute.zones import cpus_of
 from provisioner.emulator.gke.records.outcomes import MEDIANS, Draws, Problem
 from provisioner.emulator.locations import covers
@@ -61,6 +62,7 @@ class Pool:
     updates: int = field(default=0, repr=False)
     recreations: int = field(default=0, repr=False)  # How often an update replaced its nodes.
     devices_ready: bool = field(default=False, repr=False)  # Its GPUs or TPUs are allocatable.
+    added_taints: tuple[Json, ...] = field(default=(), repr=False)  # By GKE, for accelerators.
     groups: dict[str, Group] = field(default_factory=dict, repr=False)  # By zone.
     draws: Draws = field(default=MEDIANS, repr=False)
     problem: Problem | None = field(default=None, repr=False)
@@ -74,6 +76,27 @@ class Pool:
     def labels(self) -> dict[str, str]:
         """The resource labels that a client gave it."""
         return dict(self.config.get("resourceLabels", {}))
+
+    @property
+    def taints(self) -> list[Json]:
+        given = self.config.get("taints", [])
+        keys = {taint.get("key") for taint in given}
+        return [*given, *(taint for taint in self.added_taints if taint["key"] not in keys)]
+
+    @property
+    def gpus(self) -> dict[str, int]:
+        """The cards of each node, by type."""
+        declared = self.config.get("accelerators", ())
+        return {one["acceleratorType"]: int(one.get("acceleratorCount", 1)) for one in declared}
+
+    @property
+    def tpus(self) -> Tpus | None:
+        return TPUS.get(self.machine_type)
+
+    @property
+    def topology(self) -> str:
+        """The topology of a multi-host TPU slice, which is otherwise empty."""
+        return str(self.body.get("placementPolicy", {}).get("tpuTopology", ""))
 
     @property
     def nodes(self) -> int:
