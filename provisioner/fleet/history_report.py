@@ -12,8 +12,8 @@ from typing import Any
 from provisioner.durations import format_duration
 from provisioner.fleet.history import History
 from provisioner.fleet.reordering import Reordering, reorderings
-from provisioner.fleet.run_summary import UNKNOWN_MACHINES
 from provisioner.fleet.tally import DAY, LocationFigures
+from provisioner.fleet.tries import UNKNOWN_MACHINES
 from provisioner.text import counted, single_line, wrapped
 
 _BARS = "·▁▂▃▄▅▆▇█"
@@ -40,7 +40,7 @@ def document(history: History) -> dict[str, Any]:
         "advice": [
             {
                 "profiles": one.profiles,
-                "machines": _known(one.machines),
+                "machines": _known(one.need.machines),
                 "better": one.better._asdict(),
                 "worse": one.worse._asdict(),
             }
@@ -138,8 +138,9 @@ def _heights(days: Counter[int], spans: Sequence[range]) -> list[int]:
 def _advice(one: Reordering) -> str:
     better, worse, more = one.better, one.worse, len(one.profiles) - 3
     profiles = ", ".join(one.profiles[:3]) + f" and {more:,} more" * (more > 0)
+    machines = one.need.machines + " and further pools" * bool(one.need.profile_with_pools)
     return (
-        f"Put {better.location} before {worse.location} for {profiles} ({one.machines}): "
+        f"Put {better.location} before {worse.location} for {profiles} ({machines}): "
         f"it had no room in {better.failed:,} of {better.attempts:,} attempts, "
         f"and {worse.location} in {worse.failed:,} of {worse.attempts:,}."
     )

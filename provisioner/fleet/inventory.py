@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -79,8 +80,13 @@ def describe(cluster: GkeCluster, now: float) -> ListedCluster:
     machines = Counter[str]()
     for pool in first if present is None else present:
         machines[pool.choice.machine] += pool.nodes
-    hours = None if age is None else age / 3600
-    price, why_no_cost = _hourly_price(cluster, present)
+    why_no_cost = _why_no_cost(cluster, present)
+    vcpu_hours = cost = None
+    if age is not None and present is not None:
+        used = [(pool, pool.nodes * _hours(pool, age, now)) for pool in present if pool.nodes]
+        vcpu_hours = _total((pool.choice.vcpus, hours) for pool, hours in used)
+        parts = [(CLUSTER_FEE, age / 3600), *((node_price(pool), hours) for pool, hours in used)]
+        cost = None if why_no_cost else _total(parts)
     return ListedCluster(
         name=cluster.address.name,
         location=cluster.address.location,
@@ -93,8 +99,8 @@ def describe(cluster: GkeCluster, now: float) -> ListedCluster:
         machines=dict(+machines),
         age=age,
         time_left=None if expires_at is None else expires_at - now,
-        vcpu_hours=None if present is None else _times(hours, _vcpus(present)),
-        estimated_cost=_times(hours, price),
+        vcpu_hours=vcpu_hours,
+        estimated_cost=cost,
         why_no_cost=why_no_cost,
     )
 
@@ -125,28 +131,29 @@ def _may_differ_from_first_size(pool: Pool) -> bool:
     return bool(autoscaled) or pool.json.get("status", "RUNNING") != "RUNNING"
 
 
-def _hourly_price(cluster: GkeCluster, pools: list[Pool] | None) -> tuple[float | None, str | None]:
-    """Return the price of the cluster and its nodes, or else why there is none."""
+def _why_no_cost(cluster: GkeCluster, pools: list[Pool] | None) -> str | None:
     if dig(cluster.json, "autopilot", "enabled"):
-        return None, "Autopilot bills by the Pod"
+        return "Autopilot bills by the Pod"
     if dig(cluster.json, "releaseChannel", "channel") == "EXTENDED":
-        return None, "the extended channel's fee depends on the version"
+        return "the extended channel's fee depends on the version"
     if pools is None:
-        return None, "GKE does not say how many nodes each pool has now"
-    total = CLUSTER_FEE
-    for pool in (pool for pool in pools if pool.nodes):
-        if (price := node_price(pool)) is None:
-            return None, f"no price for {pool.choice.supply}"
-        total += price * pool.nodes
-    return total, None
+        return "GKE does not say how many nodes each pool has now"
+    unpriced = (pool for pool in pools if pool.nodes and node_price(pool) is None)
+    return next((f"no price for {pool.choice.supply}" for pool in unpriced), None)
 
 
-def _vcpus(pools: list[Pool]) -> int | None:
-    used = [pool for pool in pools if pool.nodes]
-    if any(pool.choice.vcpus is None for pool in used):
-        return None
-    return sum((pool.choice.vcpus or 0) * pool.nodes for pool in used)
+def _hours(pool: Pool, cluster_age: float, now: float) -> float:
+    """A pool that was created on its own may be hours younger than its cluster, as on a spare."""
+    created_at = labels.created_at(pool.config.get("resourceLabels", {}))
+    age = cluster_age if created_at is None else min(max(now - created_at, 0), cluster_age)
+    return age / 3600
 
 
-def _times(hours: float | None, rate: float | None) -> float | None:
-    return None if hours is None or rate is None else hours * rate
+def _total(parts: Iterable[tuple[float | None, float]]) -> float | None:
+    """Add up rates times hours. One unknown rate makes the total unknown."""
+    total = 0.0
+    for rate, hours in parts:
+        if rate is None:
+            return None
+        total += rate * hours
+    return total

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from provisioner.fleet.tally import LocationFigures, Tally
+from provisioner.fleet.tally import Tally
+from provisioner.fleet.visits import Need
 
-# A missing role or a broken bring-up would have failed anywhere, so those do not count.
-_LOCATION_ERRORS = ("stockout", "quota_location", "unsupported_location", "custom")
 _FEWEST_ATTEMPTS = 5
 # The normal quantile for 95% confidence.
 _Z = 1.96
@@ -33,7 +32,7 @@ class FailureRate(NamedTuple):
 
 @dataclass(frozen=True)
 class Reordering:
-    machines: str
+    need: Need
     # `better` comes after `worse` in these profiles' latest runs.
     better: FailureRate
     worse: FailureRate
@@ -41,19 +40,14 @@ class Reordering:
 
 
 def reorderings(tally: Tally) -> list[Reordering]:
-    found: dict[tuple[str, FailureRate, FailureRate], list[str]] = {}
-    for (profile, machines), (_, route) in sorted(tally.routes.items()):
-        tried = ((one, tally.locations.get((machines, one))) for one in dict.fromkeys(route))
-        rates = [_failure_rate(location, figures) for location, figures in tried if figures]
+    found: dict[tuple[Need, FailureRate, FailureRate], list[str]] = {}
+    for (profile, need), (_, route) in sorted(tally.routes.items()):
+        visited = ((one, tally.room.get((need, one))) for one in dict.fromkeys(route))
+        rates = [FailureRate(one, room[False], room.total()) for one, room in visited if room]
         enough = [rate for rate in rates if rate.attempts >= _FEWEST_ATTEMPTS]
         if pair := next(_out_of_order(enough), None):
-            found.setdefault((machines, *pair), []).append(profile)
+            found.setdefault((need, *pair), []).append(profile)
     return [Reordering(*key, profiles) for key, profiles in found.items()]
-
-
-def _failure_rate(location: str, figures: LocationFigures) -> FailureRate:
-    failed = sum(days.total() for one, days in figures.failures.items() if one in _LOCATION_ERRORS)
-    return FailureRate(location, failed, failed + len(figures.times_to_ready))
 
 
 def _out_of_order(rates: list[FailureRate]) -> Iterator[tuple[FailureRate, FailureRate]]:

@@ -5,29 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from provisioner.errors import ErrorClass
+from provisioner.fleet.tries import (
+    Try,
+    attempt_error,
+    cluster_try,
+    other_tries,
+    pool_error,
+    pool_try,
+)
+from provisioner.fleet.visits import Visit, has_a_starved_pool, visits
 from provisioner.policy.outcomes import as_time
-from provisioner.state.choice import supplies
 from provisioner.state.records import AttemptRecord, ClusterRecord, RunRecord
 
-UNKNOWN_MACHINES = "machines not recorded"
 _YEAR_3000 = 32_503_680_000
-
-
-@dataclass(frozen=True)
-class AttemptSummary:
-    profile: str
-    location: str
-    machines: str
-    started_at: float
-    error_class: ErrorClass | None
-    time_to_ready: float | None
 
 
 @dataclass(frozen=True)
 class RunSummary:
     started_at: float
-    attempts: tuple[AttemptSummary, ...]
+    tries: tuple[Try, ...]
+    visits: tuple[Visit, ...]
     # Each profile's locations in the spec's order, before any shuffling or reordering.
     routes: dict[str, tuple[str, ...]]
     ready: bool
@@ -39,7 +36,7 @@ class RunSummary:
     def plausible(self) -> bool:
         """A ledger's format allows any number, infinity too, and one would spoil every total."""
         times = [self.started_at, self.wasted_seconds]
-        times += [t for one in self.attempts for t in (one.started_at, one.time_to_ready or 0)]
+        times += [t for one in self.tries for t in (one.started_at, one.time_to_ready or 0)]
         return all(0 <= seconds < _YEAR_3000 for seconds in times)
 
 
@@ -49,17 +46,28 @@ def summarise(run: RunRecord, now: float, project: str | None = None) -> RunSumm
     # A claimed spare says nothing about how creates go in its location.
     own = [one for one in run.attempts if one.cause != "spare"]
     own = [one for one in own if project is None or one.profile in profiles]
-    attempts = {attempt: _summarise_attempt(run, attempt) for attempt in own}
+    pools = [one for one in run.pools if one.sends and one.profile in profiles]
     won = {attempt.group: attempt for attempt in run.attempts if attempt.outcome == "won"}
     # A run that has been taken down no longer says whether it was handed over.
     all_won = bool(won) and all(attempt.group in won for attempt in run.attempts)
     ready = run.state == "ready" or (run.state == "down" and all_won)
-    saved = ready and any(
-        summary.error_class
-        and attempt.number < winner.number
+    moved = any(
+        attempt.number < winner.number
         and attempt.route_index != winner.route_index
-        for attempt, summary in attempts.items()
+        and (attempt_error(run, attempt) or has_a_starved_pool(run, attempt))
+        for attempt in run.attempts
+        if project is None or attempt.profile in profiles
+        # A pool starves on a spare as on any cluster, but an unhealthy spare is no stockout.
+        if attempt.cause != "spare" or attempt.failed_pool or not attempt.failure
         if (winner := won.get(attempt.group))
+    )
+    moved = moved or any(
+        other.route_index != pool.route_index
+        and other.started_at < pool.started_at
+        and pool_error(run, other)
+        for pool in pools
+        if pool.won
+        for other in other_tries(run, pool)
     )
     routes = {
         profile.name: tuple(e.location for e in sorted(profile.route, key=lambda e: e.spec_index))
@@ -67,45 +75,14 @@ def summarise(run: RunRecord, now: float, project: str | None = None) -> RunSumm
     }
     return RunSummary(
         run.started_at,
-        tuple(attempts.values()),
+        (*(cluster_try(run, one) for one in own), *(pool_try(run, one) for one in pools)),
+        tuple(visits(run, own)),
         routes,
         ready=ready,
-        saved_by_failover=saved,
+        saved_by_failover=ready and moved,
         used_spare=run.served_by_spare,
         wasted_seconds=sum(_wasted(run, own, ready, now)),
     )
-
-
-def _summarise_attempt(run: RunRecord, attempt: AttemptRecord) -> AttemptSummary:
-    clusters = run.clusters_of(attempt)
-    times = [cluster.ready_at for cluster in clusters if cluster.ready_at is not None]
-    won = attempt.outcome == "won" and bool(times)
-    # An attempt that was made again once the run's own clusters had freed its quota or range
-    # says nothing about the location.
-    freed = any(
-        (later.cause, later.group, later.route_index)
-        == ("freed", attempt.group, attempt.route_index)
-        for later in run.attempts[attempt.number :]
-    )
-    machines = attempt.machines if attempt.choices is None else supplies(attempt.choices)
-    return AttemptSummary(
-        attempt.profile,
-        attempt.location,
-        machines or UNKNOWN_MACHINES,
-        attempt.started_at,
-        None if won or freed else _error_class(attempt, clusters),
-        max(max(times) - attempt.started_at, 0) if won else None,
-    )
-
-
-def _error_class(attempt: AttemptRecord, clusters: list[ClusterRecord]) -> ErrorClass | None:
-    """A slow stockout is given up on Compute's evidence, long before GKE reports a failure."""
-    if attempt.failure:
-        return attempt.failure.error_class
-    if any(cluster.evidence and cluster.ready_at is None for cluster in clusters):
-        return "stockout"
-    classes = (cluster.failure.error_class for cluster in clusters if cluster.failure)
-    return next((one for one in classes if one != "interrupted"), None)
 
 
 def _wasted(

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from provisioner.errors import ErrorClass
 from provisioner.fleet.run_summary import RunSummary
+from provisioner.fleet.visits import Need
 
 DAY = 86400
 
@@ -51,8 +52,12 @@ class Tally:
     locations: defaultdict[tuple[str, str], LocationFigures] = field(
         default_factory=lambda: defaultdict(LocationFigures)
     )
-    # By profile and machines: when the latest such run began, and its order of locations.
-    routes: dict[tuple[str, str], tuple[float, tuple[str, ...]]] = field(default_factory=dict)
+    # By need and location: how many visits had room (True), and how many had none (False).
+    room: defaultdict[tuple[Need, str], Counter[bool]] = field(
+        default_factory=lambda: defaultdict(Counter)
+    )
+    # By profile and need: when the latest such run began, and its order of locations.
+    routes: dict[tuple[str, Need], tuple[float, tuple[str, ...]]] = field(default_factory=dict)
 
     def add(self, run: RunSummary) -> None:
         self.runs += 1
@@ -61,13 +66,16 @@ class Tally:
         self.served_by_spare += run.ready and run.used_spare
         self.wasted_seconds += run.wasted_seconds
         self.earliest = min(self.earliest, run.started_at)
-        for attempt in run.attempts:
+        for attempt in run.tries:
             figures = self.locations[attempt.machines, attempt.location]
             figures.attempts += 1
             if attempt.time_to_ready is not None:
                 figures.times_to_ready.append(attempt.time_to_ready)
             if attempt.error_class:
                 figures.failures[attempt.error_class][int(attempt.started_at // DAY)] += 1
-            key = attempt.profile, attempt.machines
-            route = run.started_at, run.routes.get(attempt.profile, ())
+        for visit in run.visits:
+            if visit.had_room is not None:
+                self.room[visit.need, visit.location][visit.had_room] += 1
+            key = visit.profile, visit.need
+            route = run.started_at, run.routes.get(visit.profile, ())
             self.routes[key] = max(route, self.routes.get(key, route))

@@ -21,7 +21,10 @@ def expand(profile: Profile, offering: ZonesOffering) -> list[RouteEntry]:
     def zones_of(place: Place) -> Sequence[str]:
         return offering(region_of(place.location), requested_pools(place.settings, place.location))
 
-    plain = [RouteEntry(*entry) for entry in expand_places(profile.places, zones_of)]
+    plain = [
+        RouteEntry(index, location, variant=profile.places[index].variant)
+        for index, location in expand_places(profile.places, zones_of)
+    ]
     entries = [
         replace(entry, pools=pool_routes(profile, entry, offering))
         for entry in _in_each_zone(profile, plain, offering)

@@ -92,7 +92,7 @@ def test_a_hedge_that_wins_saves_no_job_and_fails_no_location():
     clusters = tuple(replace(one, failure=None, evidence=None) for one in run.clusters)
     attempts = replace(lost, outcome="abandoned", failure=None), replace(won, cause="hedge")
     summary = summarise(replace(run, attempts=attempts, resources=clusters), run.started_at)
-    assert (summary.saved_by_failover, summary.attempts[0].error_class) == (False, None)
+    assert (summary.saved_by_failover, summary.tries[0].error_class) == (False, None)
     assert summary.wasted_seconds > 0
 
 

@@ -7,6 +7,7 @@ from provisioner.fleet import inventory_report
 from provisioner.fleet.inventory import Inventory, describe, take_inventory
 from provisioner.gke import labels
 from provisioner.gke.resources import Address, GkeCluster
+from tests.support.pools import L4, A, pool_sim, with_pools
 from tests.support.virtual import PROJECT, Sim, spec
 
 DESCRIBED = {
@@ -105,7 +106,7 @@ def test_a_node_costs_what_its_source_lists_for_the_whole_machine(machine, confi
     [
         ({"nodePools": [pool("c3-highmem-4")]}, 40, "no price for c3-highmem-4"),
         ({"nodePools": [pool("g4-standard-6")]}, 60, "no price for g4-standard-6"),
-        ({"nodePools": [pool("g2-standard-4", flexStart=True)]}, 40, "g2-standard-4+flex_start"),
+        ({"nodePools": [pool("g2-standard-4", flexStart=True)]}, 40, "nvidia-l4+flex_start"),
         ({"nodePools": [pool("n1-standard-4", accelerators=cards("x"))]}, 40, "n1-standard-4+x"),
         ({"nodePools": [pool("ct6e-standard-4t", spot=True)]}, None, "ct6e-standard-4t+spot"),
         ({"nodePools": [pool("a4-highgpu-8g", reservationAffinity=RESERVED)]}, None, "a4-highgpu"),
@@ -136,8 +137,22 @@ def test_a_cluster_of_unknown_age_has_no_figures():
 )
 def test_the_nodes_of_now_are_counted_in_the_pools_that_can_have_them(further, present, gpu_nodes):
     found = after_ten_hours(nodePools=[SYSTEM, *further], currentNodeCount=present)
-    assert found.machines == {"e2-medium": 2} | ({"a2-highgpu-1g": gpu_nodes} if gpu_nodes else {})
+    gpus = {"a2-highgpu-1g+nvidia-tesla-a100": gpu_nodes} if gpu_nodes else {}
+    assert found.machines == {"e2-medium": 2} | gpus
     assert found.estimated_cost == pytest.approx(10 * (0.167 + gpu_nodes * 3.6734))
+
+
+def test_a_pool_that_is_created_on_its_own_counts_in_its_cluster_from_its_own_start():
+    with pool_sim() as sim:
+        sim.cloud.stockout(A, machine_type=L4)
+        run = sim.up(with_pools()).wait()
+        sim.pass_time(600)
+        (found,) = take(sim).clusters
+        pool_age = sim.now - run.pools[-1].started_at
+    assert found.machines == {"e2-medium": 2, f"{L4}+nvidia-l4": 1}
+    assert pool_age < found.age - 300
+    dollars = (0.167 * found.age + 0.8536 * pool_age) / 3600
+    assert found.estimated_cost == pytest.approx(dollars, abs=0.001)
 
 
 def test_long_and_foreign_text_fits_80_columns_as_text():

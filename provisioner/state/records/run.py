@@ -79,6 +79,8 @@ class RouteEntry:
     zone: Segment | None = None
     # The pools that each cluster here gets once it runs.
     pools: tuple[PoolRoute, ...] = ()
+    # 0 for the default pool's own machine, and 1 for its first fallback.
+    variant: int = 0
 
 
 @dataclass(frozen=True)
