@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,6 +51,27 @@ def validate(output: Output, spec: str, strict: bool) -> None:
     contexts = [context for profile in loaded.up for context in profile.contexts]
     count = "1 cluster" if len(contexts) == 1 else f"{len(contexts)} clusters"
     output.result(f"{'The spec' if spec == '-' else printable(spec)} is valid: {count}.")
+    _show_choices(output, loaded)
+
+
+def _show_choices(output: Output, spec: Spec) -> None:
+    from provisioner.workflows.choice_list import list_choices
+
+    choices = [one for profile in spec.up for one in list_choices(profile)]
+    documents = []
+    rows = [("PROFILE", "POOL", "LOCATION", "MACHINE", "NODES/ZONE", "ZONES")]
+    for one in choices:
+        where = {"profile": one.profile, "pool": one.pool, "location": one.location}
+        zones = ("any",) if one.any_zone else one.choice.zones
+        documents.append(where | asdict(one.choice) | {"zones": zones, "num_nodes": one.num_nodes})
+        shown = ", ".join(zones) or "the cluster's"
+        rows.append(
+            (one.profile, one.pool, one.location, one.choice.supply, str(one.num_nodes), shown)
+        )
+    output.document["choices"] = documents
+    if choices:
+        output.result("\nEach pool tries its choices in this order:")
+        output.table(rows)
 
 
 @click.command(short_help="Print the spec's JSON Schema, for editors.")

@@ -68,6 +68,18 @@ def _preview(output: Output, source: str, run_id: str | None, settings: dict[str
         output.document["boskos"] = {"url": boskos.url, "type": boskos.type, "wait": boskos.wait}
         output.result(f"# LEASED-PROJECT is a {boskos.type} to be leased from {boskos.url}\n")
     for request in requests:
-        when = ", only if the earlier locations fail" if request["fallback"] else ""
-        output.result(f"# {request['profile']} in {request['location']}{when}")
+        output.result(f"# {_heading(request)}")
         output.result(f"POST {request['url']}\n{json.dumps(request['body'], indent=2)}\n")
+    requesting = {request["profile"] for request in requests}
+    for profile in (profile for profile in spec.up if profile.name not in requesting):
+        output.result(f"# {profile.name} creates nothing, and uses {profile.existing_cluster}\n")
+
+
+def _heading(request: dict[str, Any]) -> str:
+    heading = f"{request['profile']} in {request['location']}"
+    if request["pool"]:
+        heading += f", pool {request['pool']}"
+    if request["choice"]:
+        heading += f", with {request['choice']}"
+    earlier = "choices" if request["choice"] else "locations"
+    return f"{heading}, only if the earlier {earlier} fail" if request["fallback"] else heading

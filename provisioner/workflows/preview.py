@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import json
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -10,17 +11,20 @@ from dataclasses import replace
 from provisioner.gke.endpoint import COMPUTE, host_for
 from provisioner.gke.resources import Address
 from provisioner.gke.transport import Json
-from provisioner.policy.names import unique_name
+from provisioner.policy.entries import pools_at, separate_choices, settings_at
+from provisioner.policy.names import unique_name, unique_pool_name
 from provisioner.policy.networks import add_parts
 from provisioner.policy.outcomes import expiry_after
-from provisioner.resources.cluster.request import body_for, settings_of
+from provisioner.policy.zones import expand
+from provisioner.resources.cluster.request import body_for
 from provisioner.resources.network.request import collection_of, request_body
-from provisioner.spec import Release, Spec, expand_places
+from provisioner.resources.pool.request import request_body as pool_request_body
+from provisioner.spec import Profile, Release, Spec, known_zones
 from provisioner.state.records import (
     AttemptRecord,
     ClusterRecord,
+    PoolRecord,
     ProfileRecord,
-    RouteEntry,
     RunRecord,
     TimingRecord,
 )
@@ -31,24 +35,73 @@ _TOKEN = "x" * 32
 def requests(
     spec: Spec, projects: Mapping[str, str], endpoint: str, run_id: str | None, owner: str | None
 ) -> Iterator[Json]:
-    """Yield the creates for each of each profile's locations. Versions stay unresolved."""
+    """Yield each create that `up` might send, once.
+
+    Versions stay unresolved, and each of a region's usual zones is taken to offer every machine.
+    """
     run = _try_everywhere(_empty_run(spec, projects, endpoint, run_id or "x" * 8), spec)
     for profile in spec.up:
+        shown: set[str] = set()
         for attempt in (one for one in run.attempts if one.profile == profile.name):
-            where = {"profile": profile.name, "location": attempt.location}
-            head = {**where, "fallback": attempt.route_index > 0, "method": "POST"}
-            for part in (one for one in run.networks if one.attempt == attempt.number):
-                url = f"{host_for(COMPUTE, endpoint)}/compute/v1/{collection_of(part)}"
-                body = request_body(
-                    run, part, spec.up, lambda subnet: f"the range of {subnet}", owner
-                )
-                yield {**head, "url": url, "body": body}
-            for record in run.clusters_of(attempt):
-                url = f"{endpoint}/v1/{Address(*record.address).parent}/clusters"
-                settings = settings_of(profile, run, record)
-                release = Release(settings.version)
-                body = body_for(settings, run, record, release, run.started_at, owner)
-                yield {**head, "url": url, "body": {"cluster": body}}
+            yield from _cluster_requests(spec, profile, run, attempt, owner)
+            for request in _pool_requests(profile, run, attempt):
+                # A pool's choices are mostly the same beside each choice of the default pool.
+                if (text := json.dumps([request["url"], request["body"]])) not in shown:
+                    shown.add(text)
+                    yield request
+
+
+def _cluster_requests(
+    spec: Spec, profile: Profile, run: RunRecord, attempt: AttemptRecord, owner: str | None
+) -> Iterator[Json]:
+    head, entry = _head(attempt), run.entry_of(attempt)
+    settings = settings_at(profile, entry)
+    if settings.existing_cluster:
+        return
+    for part in (one for one in run.networks if one.attempt == attempt.number):
+        url = f"{host_for(COMPUTE, run.endpoint)}/compute/v1/{collection_of(part)}"
+        body = request_body(run, part, spec.up, lambda subnet: f"the range of {subnet}", owner)
+        yield {**head, "url": url, "body": body}
+    if any(place.variant or place.settings.any_zone for place in profile.places):
+        choices = (pool.choice.in_words(entry.location) for pool in pools_at(profile, entry))
+        head["choice"] = next(choices, None)
+    for record in run.clusters_of(attempt):
+        url = f"{run.endpoint}/v1/{Address(*record.address).parent}/clusters"
+        body = body_for(settings, run, record, Release(settings.version), run.started_at, owner)
+        yield {**head, "url": url, "body": {"cluster": body}}
+
+
+def _pool_requests(profile: Profile, run: RunRecord, attempt: AttemptRecord) -> Iterator[Json]:
+    entry = run.entry_of(attempt)
+    routes = zip(entry.pools, separate_choices(profile, entry), strict=True)
+    for (route, choices), cluster in itertools.product(routes, run.clusters_of(attempt)):
+        url = f"{run.endpoint}/v1/{Address(*cluster.address).path}/nodePools"
+        for index, pool in enumerate(choices):
+            record = PoolRecord(
+                profile=cluster.profile,
+                project=cluster.project,
+                location=cluster.location,
+                name=route.pool if len(choices) == 1 else unique_pool_name(route.pool, _TOKEN),
+                token=_TOKEN,
+                attempt=attempt.number,
+                parent=cluster.token,
+                pool=route.pool,
+                cluster=cluster.name,
+                choice=pool.choice,
+                route_index=index,
+            )
+            yield _head(attempt) | {
+                "fallback": bool(attempt.route_index or index),
+                "pool": route.pool,
+                "choice": pool.choice.in_words(entry.location),
+                "url": url,
+                "body": {"nodePool": pool_request_body(profile, run, record)},
+            }
+
+
+def _head(attempt: AttemptRecord) -> Json:
+    where = {"profile": attempt.profile, "location": attempt.location, "pool": None, "choice": None}
+    return {**where, "fallback": attempt.route_index > 0, "method": "POST"}
 
 
 def _empty_run(spec: Spec, projects: Mapping[str, str], endpoint: str, run_id: str) -> RunRecord:
@@ -57,7 +110,7 @@ def _empty_run(spec: Spec, projects: Mapping[str, str], endpoint: str, run_id: s
         ProfileRecord(
             profile.name,
             projects[profile.name],
-            tuple(itertools.starmap(RouteEntry, expand_places(profile.places))),
+            tuple(expand(profile, lambda region, pools: known_zones(region))),
         )
         for profile in spec.up
     )
@@ -83,6 +136,7 @@ def _try_everywhere(run: RunRecord, spec: Spec) -> RunRecord:
     for number, (index, profile) in enumerate(sorted(tries, key=lambda pair: pair[0]), 1):
         own = run.profile(profile.name)
         location = own.route[index].location
+        existing = settings_at(profile, own.route[index]).existing_cluster
         attempt = AttemptRecord(number, own.name, profile.contexts, index, location, "first", 0)
         clusters = (
             ClusterRecord(
@@ -90,7 +144,7 @@ def _try_everywhere(run: RunRecord, spec: Spec) -> RunRecord:
                 context=context,
                 project=own.project,
                 location=location,
-                name=context if profile.exact_name else unique_name(context, _TOKEN),
+                name=existing or (context if profile.exact_name else unique_name(context, _TOKEN)),
                 token=_TOKEN,
                 attempt=number,
             )
