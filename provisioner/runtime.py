@@ -159,6 +159,27 @@ class Backoff:
 
     def retrying(
         self, when: Callable[[BaseException], bool], tries: int = MAX_TRIES, until: float = math.inf
+    ) -> Callable[[Callable[[], T]], T]:
+        """Return a function that makes a call, and repeats it after each error that `when` takes."""
+
+        def retry(call: Callable[[], T]) -> T:
+            # Setting tenacity up costs more than many calls do, so that waits for a first error.
+            try:
+                return call()
+            except Exception as error:
+                unjudged = [error]
+
+            def attempt() -> T:
+                if unjudged:
+                    raise unjudged.pop()
+                return call()
+
+            return self._tenacity(when, tries, until)(attempt)
+
+        return retry
+
+    def _tenacity(
+        self, when: Callable[[BaseException], bool], tries: int, until: float
     ) -> tenacity.Retrying:
         def wait(state: tenacity.RetryCallState) -> float:
             error = state.outcome.exception() if state.outcome else None
