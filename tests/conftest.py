@@ -1,8 +1,10 @@
 """Keeps every test off the network, away from credentials and out of the checkout."""
 
+import gc
 import os
 import runpy
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -20,11 +22,22 @@ os.environ["NO_GCE_CHECK"] = "true"
 runpy.run_path(str(GUARD / "sitecustomize.py"))
 # Under nohup, the processes that tests start would ignore the SIGHUP that they are sent.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+# The workers share compiled code through the cache, even where the environment has turned it off.
+sys.dont_write_bytecode = False
+# At Python's default of 700, a tenth of the tests' time goes to looking for garbage.
+gc.set_threshold(50_000)
+
+pytest_plugins = ["tests.support.collection"]
+
+
+def pytest_collection_finish():
+    """What has been imported and collected stays to the end, so the collector can pass it over."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, tmp_path_factory, monkeypatch):
-    home = tmp_path_factory.mktemp("home")
+def isolated(tmp_path, monkeypatch):
+    (home := tmp_path.with_name(f"home-{tmp_path.name}")).mkdir()
     strays = home / "stray-connections"
     for name in [name for name in os.environ if name.upper().startswith(AMBIENT)]:
         monkeypatch.delenv(name)
