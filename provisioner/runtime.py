@@ -160,7 +160,7 @@ class Backoff:
     def retrying(
         self, when: Callable[[BaseException], bool], tries: int = MAX_TRIES, until: float = math.inf
     ) -> Callable[[Callable[[], T]], T]:
-        """Return a function that makes a call, and repeats it after each error that `when` takes."""
+        """Return a function that makes a call, and repeats it after errors that `when` takes."""
 
         def retry(call: Callable[[], T]) -> T:
             # Setting tenacity up costs more than many calls do, so that waits for a first error.

@@ -1,7 +1,7 @@
 """A pytest plugin that shares the cost of collection among xdist's workers.
 
 Most of that cost is compiling the tests and rewriting their assertions. Each worker goes through
-the files in an order of its own, and so finds most of them in the cache that the others have filled.
+the files in an order of its own, and so finds most of them in the cache that others have filled.
 """
 
 import os
