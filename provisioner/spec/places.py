@@ -31,7 +31,7 @@ def places_of(entries: Sequence[tuple[str, Settings]]) -> tuple[Place, ...]:
     own = entries[0][1]
     # Most entries share the profile's own settings, and their places then share them too.
     distinct = {id(settings): settings for _, settings in entries}
-    separate = any(map(_needs_separate_pools, distinct.values()))
+    separate = any(settings.needs_separate_pools for settings in distinct.values())
     parts = {key: _split(settings, separate) for key, settings in distinct.items()}
     places = []
     for entry, (location, settings) in enumerate(entries):
@@ -41,11 +41,6 @@ def places_of(entries: Sequence[tuple[str, Settings]]) -> tuple[Place, ...]:
             text = f"{overrides}+fallback{variant}" if variant else overrides
             places.append(Place(location, cluster, text, entry, variant, pools))
     return tuple(sorted(places, key=lambda place: place.variant))
-
-
-def _needs_separate_pools(settings: Settings) -> bool:
-    pools = (settings, *settings.node_pools)
-    return bool(settings.existing_cluster) or any(pool.has_choices for pool in pools)
 
 
 def _split(

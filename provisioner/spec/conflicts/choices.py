@@ -1,6 +1,5 @@
 """Finds what is wrong with a pool's `fallbacks` and `node_locations: any`."""
 
-import re
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -8,12 +7,9 @@ from provisioner.spec.reading.tree import Faults, Where
 from provisioner.spec.settings.cluster import Settings
 from provisioner.spec.settings.nodes import Fallback, NodeKeys, NodeSettings
 from provisioner.spec.settings.variants import laid_over, variants
-from provisioner.spec.values.machines import implied_gpus, refuses_disk
+from provisioner.spec.values.machines import implied_gpus, takes_gpus
 
 S = TypeVar("S", bound=NodeSettings)
-
-# Only these machines take GPUs that are not built in.
-_TAKES_GPUS = re.compile(r"n1-|custom-")
 
 
 def in_every_variant(nodes: S, check: Callable[[S], Faults]) -> Faults:
@@ -68,15 +64,8 @@ def _unfit_for_the_machine(nodes: NodeSettings, fallback: Fallback, variant: Nod
     if name := variant.named_reservation:
         problem = f"inherits the reservation {name}, which holds another machine than {machine}."
         yield from fault(problem, "reservation", "reservation: none")
-    if variant.disk_type and refuses_disk(machine, variant.disk_type):
-        problem = f"inherits {variant.disk_type}, which {machine} cannot boot from."
-        yield from fault(problem, "disk_type", "disk_type: null")
-    if implied_gpus(machine):
-        return
-    if variant.accelerators and not _TAKES_GPUS.match(machine):
-        problem = f"inherits accelerators, and {machine} takes none."
-        yield from fault(problem, "accelerators", "accelerators: []")
-    elif (built_in := implied_gpus(nodes.machine_type)) and _TAKES_GPUS.match(machine):
+    built_in = implied_gpus(nodes.machine_type)
+    if built_in and takes_gpus(machine) and not variant.accelerators:
         problem = f"{machine} cannot have the pool's {built_in.type}, and has no GPU of its own."
         yield from fault(problem, "accelerators", "accelerators: [] to go without")
 

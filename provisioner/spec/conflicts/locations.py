@@ -19,7 +19,7 @@ _OVERRIDE = "An entry of retry_locations can be a mapping with its own"
 
 def location_faults(settings: Settings, location: str, where: Where) -> Faults:
     """Yield the settings that cannot hold in `location`, which is written at `where`."""
-    if settings.autopilot and is_zone(location):
+    if settings.autopilot and is_zone(location) and not settings.existing_cluster:
         yield where, f"Autopilot clusters are regional. Did you mean {region_of(location)}?"
     if settings.existing_cluster and is_wildcard(location):
         yield where, "an existing cluster is in one place. Give its zone or its region."

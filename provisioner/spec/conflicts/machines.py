@@ -1,7 +1,7 @@
 """Finds a pool's ways of buying, GPUs and TPUs that do not go together or with its machine type."""
 
 from provisioner.spec.reading.tree import Faults
-from provisioner.spec.settings.nodes import NodeSettings
+from provisioner.spec.settings.nodes import MAX_NODES, NodeSettings
 from provisioner.spec.values.machines import TPUS, implied_gpus, topology_chips, tpu_chips
 
 # Only machines with this many chips can be joined into a slice of several nodes.
@@ -54,6 +54,8 @@ def _flex_start(nodes: NodeSettings) -> Faults:
     elif nodes.num_nodes == 0 and not (bounds or nodes.tpu_topology or passed):
         problem = f"{empty}, and this is the most that it may get. Give 1 or more, or autoscaling."
         yield nodes.where("num_nodes"), problem
+    for field in filter(nodes.passed_config, ("spot", "preemptible")):
+        yield nodes.where("flex_start"), f"cannot be used with node_pool.config.{field}. Keep one."
 
 
 def _topology_problem(nodes: NodeSettings, topology: str) -> str | None:
@@ -69,6 +71,10 @@ def _topology_problem(nodes: NodeSettings, topology: str) -> str | None:
     if total > chips != _CHIPS_OF_A_SLICE_NODE:
         larger = f"{machine.rpartition('-')[0]}-{_CHIPS_OF_A_SLICE_NODE}t"
         return f"{topology} needs several nodes, and only {larger} can be joined into a slice."
+    if total > chips and any(int(side) % 2 for side in topology.split("x")[:2]):
+        return f"{topology} cannot be made of nodes whose chips lie 2x2. Make its sides even."
+    if total // chips > MAX_NODES:
+        return f"{topology} is {total // chips:,} nodes. The most is {MAX_NODES:,}."
     policy = nodes.node_pool.get("placementPolicy", {}).get("policyName")
     if total > chips and machine.startswith("tpu7x-") and not policy:
         return (

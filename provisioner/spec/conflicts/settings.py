@@ -3,6 +3,7 @@
 from functools import partial
 
 from provisioner.spec.conflicts.choices import any_zone_faults, choice_faults, in_every_variant
+from provisioner.spec.conflicts.hardware import hardware_faults
 from provisioner.spec.conflicts.machines import machine_faults
 from provisioner.spec.conflicts.network import network_faults
 from provisioner.spec.conflicts.passed import given_both_ways, pool_given_both_ways
@@ -17,6 +18,8 @@ from provisioner.spec.settings.cluster import (
 )
 from provisioner.spec.settings.nodes import NodeSettings
 from provisioner.spec.values.names import MAX_LABELS
+
+_FIRST_WITH_FLEX_START = "1.32.2"
 
 
 def settings_faults(settings: Settings) -> Faults:
@@ -37,6 +40,12 @@ def settings_faults(settings: Settings) -> Faults:
         names.append(pool.name)
         yield from in_every_variant(pool, partial(_pool, settings))
         yield from choice_faults(pool)
+    # GKE itself refuses a plain create at once. It would refuse these only in a stockout, or after
+    # it had created their cluster.
+    if settings.needs_separate_pools:
+        default_pool = [] if settings.existing_cluster else [settings]
+        for nodes in (*default_pool, *settings.node_pools):
+            yield from in_every_variant(nodes, hardware_faults)
 
 
 def _cluster(settings: Settings) -> Faults:
@@ -90,6 +99,9 @@ def _pool(settings: Settings, nodes: NodeSettings) -> Faults:
         yield nodes.where("node_version"), "cannot be oldest. Give a version, such as 1.35."
     elif _newer(nodes.node_version or "", settings.version or ""):
         yield nodes.where("node_version"), "cannot be newer than version, the control plane's."
+    version = nodes.node_version or settings.version or ""
+    if nodes.flex_start and _newer(_FIRST_WITH_FLEX_START, version):
+        yield nodes.where("flex_start"), f"needs {_FIRST_WITH_FLEX_START} or later, not {version}."
     if nodes.auto_upgrade is False and settings.release_channel not in (None, "none"):
         problem = "must stay on in a release channel. no_upgrades: true holds upgrades off."
         yield nodes.where("auto_upgrade"), problem

@@ -36,8 +36,13 @@ def _name_or_path(what: str, pattern: str, example: str) -> BeforeValidator:
     return matching(f"(?:{path})?{DNS_LABEL}", forms)
 
 
+# A flag's value has the form of a name, but is not meant as one.
 ClusterName = Annotated[
-    str, matching(r"[a-z](?:[-a-z0-9]{0,38}[a-z0-9])?", "a cluster's name, such as shared-ci")
+    str,
+    matching(
+        r"(?!(?:true|yes|on|false|no|off)$)[a-z](?:[-a-z0-9]{0,38}[a-z0-9])?",
+        "a cluster's name alone, such as shared-ci",
+    ),
 ]
 Network = Annotated[str, _name_or_path("network", "global", "global")]
 Subnetwork = Annotated[str, _name_or_path("subnetwork", r"regions/[-\w]+", "regions/REGION")]
@@ -139,6 +144,12 @@ class Settings(NodeSettings):
     """Pools beside the default one."""
     cluster: ClusterFields = Field(default={})
     """Any other field of the API's Cluster."""
+
+    @property
+    def needs_separate_pools(self) -> bool:
+        """Whether the further pools are created on their own, and not with the cluster."""
+        pools = (self, *self.node_pools)
+        return bool(self.existing_cluster) or any(pool.has_choices for pool in pools)
 
     @property
     def named_channel(self) -> str | None:

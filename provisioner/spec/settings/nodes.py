@@ -32,10 +32,11 @@ from provisioner.spec.values.scalars import (
 )
 
 MAX_FALLBACKS = 20
+MAX_NODES = 15000
 
 Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
 Driver = Literal["default", "latest", "disabled"]
-NodeCount = Annotated[int, within(0, 15000)]
+NodeCount = Annotated[int, within(0, MAX_NODES)]
 MachineType = Annotated[
     str, matching(r"[a-z][a-z0-9]*(?:-[a-z0-9]+)+", "a machine type, such as e2-standard-4")
 ]
@@ -103,9 +104,9 @@ class Autoscaling(Section):
     example: ClassVar[str] = "bounds such as {min: 1, max: 5}"
 
     min: NodeCount = 0
-    max: Annotated[int, within(1, 15000)] | None = None
+    max: Annotated[int, within(1, MAX_NODES)] | None = None
     total_min: NodeCount = 0
-    total_max: Annotated[int, within(1, 15000)] | None = None
+    total_max: Annotated[int, within(1, MAX_NODES)] | None = None
 
     def faults(self) -> Faults:
         in_total = self.total_min or self.mentions("total_max")
@@ -267,3 +268,9 @@ class NodePool(NodeSettings):
     name: Annotated[
         str, matching(r"[a-z](?:[-a-z0-9]{0,37}[a-z0-9])?", "a name of up to 39 of a-z, 0-9 and -")
     ]
+
+    @classmethod
+    def advise_misplaced(cls, key: str) -> str:
+        if key.startswith("retry_") or key in ("shuffle", "hedge_after", "max_parallel"):
+            return "Set it in the profile, where it holds for every pool."
+        return super().advise_misplaced(key)

@@ -43,6 +43,8 @@ def _location(node: Node) -> str:
     if is_location(text):
         return text
     advice = "Write it like us-central1-a, us-central1 or us-central1-*."
+    if text == ANY_ZONE:
+        advice = "Give a region here, and set node_locations: any."
     if near := re.fullmatch(r"([a-z]+)[-_ ]([a-z]+)[-_ ]?([0-9]{1,2})[-_ ]?([a-z*]?)", text):
         mended = "{}-{}{}-{}".format(*near.groups()).rstrip("-")
         advice = f"Did you mean {mended}?"

@@ -68,6 +68,11 @@ def implied_gpus(machine_type: str | None) -> Gpus | None:
     return GPUS.get(machine_type or "")
 
 
+def takes_gpus(machine_type: str) -> bool:
+    """Say whether GPUs that are not built in can be attached, which only N1 allows."""
+    return machine_type.startswith(("n1-", "custom-"))
+
+
 def tpu_chips(machine_type: str | None) -> int:
     """Return the TPU chips of one node, which is 0 for a machine that has none."""
     named = _ANY_TPU.fullmatch(machine_type or "")

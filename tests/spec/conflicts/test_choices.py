@@ -57,12 +57,39 @@ OF_ANY_POOL = [
         "fallbacks[0]: inherits reservation from its pool",
     ),
     ("reservation: r; fallbacks: [a-b]", "fallbacks[0]: inherits the reservation r, which holds"),
-    ("disk_type: pd-ssd; fallbacks: [n4-standard-8]", "fallbacks[0]: inherits pd-ssd, which n4-"),
-    (f"{T4}; fallbacks: [n2-standard-4]", "fallbacks[0]: inherits accelerators, and n2-standard-4"),
+    ("disk_type: pd-ssd; fallbacks: [n4-standard-8]", "fallbacks[0]: inherits disk_type from its"),
+    (f"{T4}; fallbacks: [n2-standard-4]", "fallbacks[0]: inherits accelerators from its pool"),
+    (
+        "fallbacks: [{accelerators: nvidia-tesla-t4}]",
+        "fallbacks[0].accelerators: e2-medium takes no",
+    ),
+    (
+        "fallbacks: [{machine_type: n4-standard-8, disk_type: pd-ssd}]",
+        "fallbacks[0].disk_type: n4-standard-8 cannot boot from pd-ssd.",
+    ),
+    (
+        "machine_type: n1-standard-4; accelerators: nvidia-l4; node_locations: any",
+        "accelerators: n1-standard-4 cannot have nvidia-l4.",
+    ),
+    (
+        f"{G2}; accelerators: {{type: nvidia-l4, gpu_driver_version: latest}}; "
+        "fallbacks: [{image_type: ubuntu_containerd}]",
+        "fallbacks[0]: inherits accelerators from its pool: the latest driver needs",
+    ),
+    ("reservation: r; node_locations: any", "reservation: a reservation lies in one zone"),
+    (
+        "reservation: r; fallbacks: [{node_locations: any}]",
+        "fallbacks[0]: inherits reservation from its pool: a reservation lies in one zone",
+    ),
+    (f"{V6E}; reservation: any; node_locations: any", "reservation: TPUs use only a reservation"),
+    (f"{V6E}; tpu_topology: 3x4", "tpu_topology: 3x4 cannot be made of nodes"),
+    (f"{V6E}; tpu_topology: 400x400", "tpu_topology: 400x400 is 40,000 nodes."),
+    ("flex_start: yes; node_pool: {config: {spot: yes}}", "flex_start: cannot be used with node_"),
+    ("flex_start: yes; node_version: 1.31", "flex_start: needs 1.32.2 or later, not 1.31."),
     (f"{G2}; fallbacks: [n1-standard-8]", "fallbacks[0]: n1-standard-8 cannot have the pool's"),
     (
         f"{G2}; accelerators: nvidia-l4; fallbacks: [n1-standard-8]",
-        "fallbacks[0]: n1-standard-8 cannot have the pool's nvidia-l4",
+        "fallbacks[0]: inherits accelerators from its pool: n1-standard-8 cannot have nvidia-l4.",
     ),
     (f"{V6E}; tpu_topology: 4x4; fallbacks: [a-b]", "fallbacks[0]: inherits tpu_topology from its"),
     (
@@ -97,6 +124,17 @@ OF_A_PROFILE = [
     (
         "retry_locations: [{zone: us-b1, retry_for: 1h}]",
         "retry_locations[0].retry_for: cannot differ",
+    ),
+    ("retry_locations: any", "retry_locations: 'any' is not a zone or a region. Give a region"),
+    (
+        "node_pools: [{name: a, retry_for: 1h}]",
+        "node_pools[0].retry_for: unknown key. Set it in the profile",
+    ),
+    ("existing_cluster: true", "existing_cluster: 'true' is not a cluster's name"),
+    (f"{SHARED}; autopilot: yes", "autopilot: is for a new cluster"),
+    (
+        f"{SHARED}; node_pools: [{{name: a, accelerators: nvidia-l4}}]",
+        "node_pools[0].accelerators: e2-medium takes no GPUs.",
     ),
     (f"{SHARED}; version: latest", "version: is for a new cluster"),
     (f"{SHARED}; create_network: yes", "create_network: is for a new cluster"),
@@ -175,6 +213,10 @@ def test_fallbacks_are_bounded_over_all_locations():
     "keys",
     [
         "spot: yes; reservation: any",
+        "flex_start: yes; version: 1.32",
+        "flex_start: yes; version: latest",
+        "machine_type: a9-highgpu-8g; accelerators: nvidia-new; node_locations: any",
+        "machine_type: ct5p-hightpu-4t; tpu_topology: 2x2x1",
         f"{G2}; accelerators: nvidia-l4-vws",
         f"{G2}; fallbacks: [e2-standard-8, {{machine_type: n1-standard-8, accelerators: []}}]",
         f"{V6E}; tpu_topology: 4x4; num_nodes: 0; autoscaling: {{max: 4}}",
