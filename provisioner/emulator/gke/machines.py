@@ -61,10 +61,12 @@ class Machines:
             self._add_vms(cluster, pool, group, gets, first, register)
 
     def restock(self, clusters: Iterable[Cluster]) -> None:
-        """Give their machines to the pools that failed for lack of them."""
+        """Give their machines to the pools whose operations ended without them."""
         for cluster in clusters:
             for pool in cluster.pools:
-                if pool.problem and pool.name not in cluster.pool_operations:
+                if (
+                    pool.problem or pool.ready_at is not None
+                ) and pool.name not in cluster.pool_operations:
                     after = self._durations.first_vm.at(pool.draws.first_vm)
                     for group in pool.groups.values():
                         self._add_vms(cluster, pool, group, group.size, after)
@@ -73,31 +75,33 @@ class Machines:
         """Give a pool exactly the nodes that it should have, now."""
         for group in pool.groups.values():
             group.size = group.machines = group.nodes = pool.nodes_per_zone
+            group.with_devices = group.nodes if at_once else min(group.with_devices, group.nodes)
         if pool.ready_at is None:
             pool.ready_at = self._timeline.now
-            if at_once:
-                pool.devices_ready = True
-            else:
-                self._start_devices(cluster, pool)
+        self._start_devices(cluster, pool)
         cluster.changed()
 
     def recreate(self, cluster: Cluster, pool: Pool) -> None:
         pool.recreations += 1
         for group in pool.groups.values():
             group.first_number += group.size
+            group.with_devices = 0
         self._start_devices(cluster, pool)
         cluster.changed()
 
     def _start_devices(self, cluster: Cluster, pool: Pool) -> None:
-        """Make a pool's GPUs or TPUs allocatable some time after its nodes are Ready."""
-        pool.devices_ready = False
-        if (pool.accelerators or pool.tpus) and not self.missing_devices.take(
+        """Make the GPUs or TPUs of a pool's new nodes allocatable after a while."""
+        waiting = [group for group in pool.groups.values() if group.with_devices < group.nodes]
+        if not (waiting and (pool.accelerators or pool.tpus)):
+            return
+        if not self.missing_devices.take(
             lambda rule: (
                 cluster.name.startswith(rule.name_prefix) and any(pool.zones_matching(rule))
             )
         ):
             takes = self._durations.devices.at(pool.draws.other)
-            self._later(takes, partial(setattr, pool, "devices_ready", True))
+            for group in waiting:
+                self._later(takes, partial(setattr, group, "with_devices", group.nodes))
 
     def _add_vms(
         self,
@@ -117,6 +121,8 @@ class Machines:
 
         def join(count: int) -> None:
             group.nodes = max(group.nodes, min(count, group.machines))
+            if pool.name not in cluster.pool_operations:  # Otherwise its end starts them.
+                self._start_devices(cluster, pool)
             cluster.changed()
 
         gap = self._durations.next_vm.at(pool.draws.first_vm)

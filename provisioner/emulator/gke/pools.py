@@ -63,6 +63,9 @@ class Pools:
 
     def resize(self, cluster: Cluster, pool: Pool, size: int) -> Operation:
         self.operations.admit_for_pool(cluster, pool.name)
+        settings = self.scenario.pools
+        if pool.purchase == "flex_start" and settings.flex_start_resize == "refuse":
+            raise ApiError(400, "A flex-start node pool cannot be resized manually.")
         if pool.topology:
             check_fields(replace(pool, nodes_per_zone=size))
         shortage = failure = None
@@ -74,27 +77,31 @@ class Pools:
         if not shortage:
             self.capacity.hold_pool(cluster, pool)
         takes = self.scenario.durations.pool_resize.at(pool.draws.other)
-        return self._fill("SET_NODE_POOL_SIZE", cluster, pool, takes, failure)
+        if not (failure and failure.starved and settings.starved_resize == "succeed"):
+            return self._fill("SET_NODE_POOL_SIZE", cluster, pool, takes, failure)
+        if failure.recovers:
+            failure = replace(failure, machines_after=failure.takes)
+        self.machines.seek(cluster, pool, takes, failure)
+        finish = partial(setattr, pool, "status", "RUNNING")
+        return self.operations.start("SET_NODE_POOL_SIZE", cluster, takes, finish, pool=pool)
 
-    def update(
-        self, kind: str, cluster: Cluster, pool: Pool, body: Json, *, recreates: bool = False
-    ) -> Operation:
-        """Replace the pool's settings with `body` when the operation ends."""
+    def update(self, cluster: Cluster, pool: Pool, body: Json, *, recreates: bool) -> Operation:
         self.operations.admit_for_pool(cluster, pool.name)
-        before, pool.status = pool.status, "RECONCILING"
-
-        def finish() -> None:
-            pool.body, pool.status = body, before
-            pool.machine_type = pool.config.get("machineType") or pool.machine_type
-            pool.updates += 1
-            if recreates:
-                self.machines.recreate(cluster, pool)
-                self.capacity.hold_pool(cluster, pool)
-            cluster.changed()
-
         durations = self.scenario.durations
-        takes = durations.pool_recreate if recreates and pool.nodes else durations.pool_update
-        return self.operations.start(kind, cluster, takes.at(pool.draws.other), finish, pool=pool)
+        span = durations.pool_recreate if recreates and pool.nodes else durations.pool_update
+        finish = self._begin_change(cluster, pool, body, recreates=recreates)
+        takes = span.at(pool.draws.other)
+        return self.operations.start("UPGRADE_NODES", cluster, takes, finish, pool=pool)
+
+    def set_autoscaling(self, cluster: Cluster, pool: Pool, body: Json) -> Operation:
+        locked = pool if self.scenario.pools.autoscaling_locks == "pool" else None
+        if locked:
+            self.operations.admit_for_pool(cluster, pool.name)
+        else:
+            self.operations.admit(cluster)
+        finish = self._begin_change(cluster, pool, body, recreates=False)
+        takes = self.scenario.durations.pool_update.at(pool.draws.other)
+        return self.operations.start("UPDATE_CLUSTER", cluster, takes, finish, pool=locked)
 
     def delete(self, cluster: Cluster, pool: Pool) -> Operation:
         self.operations.admit_for_pool(cluster, pool.name)
@@ -144,6 +151,23 @@ class Pools:
         cluster.pools = tuple(one for one in cluster.pools if one is not pool)
         self.machines.remove_groups(cluster, pool)
         self.capacity.release_pool(cluster, pool)
+
+    def _begin_change(
+        self, cluster: Cluster, pool: Pool, body: Json, *, recreates: bool
+    ) -> Callable[[], None]:
+        """Mark the pool as changing, and return the step that gives it the settings in `body`."""
+        before, pool.status = pool.status, "RECONCILING"
+
+        def finish() -> None:
+            pool.body, pool.status = body, before
+            pool.machine_type = pool.config.get("machineType") or pool.machine_type
+            pool.updates += 1
+            if recreates:
+                self.machines.recreate(cluster, pool)
+                self.capacity.hold_pool(cluster, pool)
+            cluster.changed()
+
+        return finish
 
     def _fill(
         self, kind: str, cluster: Cluster, pool: Pool, takes: float, failure: PlannedFailure | None

@@ -18,14 +18,16 @@ _NO_NETWORK = (
 
 def nodes(cluster: Cluster, health: Health) -> list[Json]:
     return [
-        _node(cluster, pool, zone, name, health)
+        _node(cluster, pool, zone, name, health, has_devices=index < group.with_devices)
         for pool in cluster.pools
         for zone, group in pool.groups.items()
-        for name in group.vm_names(group.nodes)
+        for index, name in enumerate(group.vm_names(group.nodes))
     ]
 
 
-def _node(cluster: Cluster, pool: Pool, zone: str, name: str, health: Health) -> Json:
+def _node(
+    cluster: Cluster, pool: Pool, zone: str, name: str, health: Health, *, has_devices: bool
+) -> Json:
     config = pool.config
     system = "windows" if str(config.get("imageType")).upper().startswith("WINDOWS") else "linux"
     labels = {
@@ -53,9 +55,9 @@ def _node(cluster: Cluster, pool: Pool, zone: str, name: str, health: Health) ->
         "pods": str(pool.max_pods if health.max_pods is None else health.max_pods),
     }
     # Nothing can be installed here, so a driver that the user would install counts as present.
-    if pool.devices_ready and pool.accelerators:
+    if has_devices and pool.accelerators:
         capacity["nvidia.com/gpu"] = str(sum(pool.gpus.values()))
-    if pool.devices_ready and pool.tpus:
+    if has_devices and pool.tpus:
         capacity["google.com/tpu"] = str(pool.tpus.chips)
     return {
         "metadata": {"name": name, "labels": labels},

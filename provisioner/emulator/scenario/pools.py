@@ -43,3 +43,7 @@ class Pools(Model):
     failed_status: Literal["ERROR", "RUNNING_WITH_ERROR"] = "ERROR"
     outside_cluster_zone: Literal["accept", "refuse"] = "accept"
     omitted_accelerators: Literal["imply", "ignore", "refuse"] = "imply"
+    node_label_update: Literal["in_place", "recreate"] = "in_place"
+    autoscaling_locks: Literal["pool", "cluster"] = "pool"  # While its setting is being changed.
+    starved_resize: Literal["fail", "succeed"] = "fail"  # A success leaves the pool short of nodes.
+    flex_start_resize: Literal["accept", "refuse"] = "accept"

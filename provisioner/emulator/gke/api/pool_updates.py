@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from provisioner.emulator.gke.records import Pool
+from provisioner.emulator.scenario.pools import Pools
 from provisioner.emulator.wire import ApiError, Json
 
 _ADDRESSING = ("name", "projectId", "zone", "clusterId", "nodePoolId", "etag")
@@ -15,7 +16,7 @@ _RECREATING = (
 )
 
 
-def updated_body(pool: Pool, changes: Json) -> tuple[Json, bool]:
+def updated_body(pool: Pool, changes: Json, settings: Pools) -> tuple[Json, bool]:
     """Return the pool's new settings, and whether its nodes must be recreated to take them."""
     body, config = dict(pool.body), dict(pool.config)
     changes = {key: one for key, one in changes.items() if key not in _ADDRESSING and one != ""}
@@ -34,5 +35,6 @@ def updated_body(pool: Pool, changes: Json) -> tuple[Json, bool]:
             config[key] = wanted
         else:
             config.pop(key, None)
-    recreates = any(config.get(key) != pool.config.get(key) for key in _RECREATING)
+    keys = (*_RECREATING, "labels") if settings.node_label_update == "recreate" else _RECREATING
+    recreates = any(config.get(key) != pool.config.get(key) for key in keys)
     return body | {"config": config}, recreates

@@ -57,11 +57,9 @@ class PoolsApi:
         (cluster, pool), changes = self._to_change(request), request.json()
         if changes.get("etag") not in (None, "", cluster.etag(pool)):
             raise ApiError(409, "The node pool has changed since its etag was read.", "ABORTED")
-        body, recreates = updated_body(pool, changes)
+        body, recreates = updated_body(pool, changes, self.scenario.pools)
         body = parse_pool(cluster, body, self.scenario).body
-        return _accepted(
-            self.pools.update("UPGRADE_NODES", cluster, pool, body, recreates=recreates)
-        )
+        return _accepted(self.pools.update(cluster, pool, body, recreates=recreates))
 
     def set_size(self, request: Request) -> Json:
         (cluster, pool), size = self._to_change(request), request.json().get("nodeCount", 0)
@@ -73,7 +71,7 @@ class PoolsApi:
         cluster, pool = self._to_change(request)
         body = pool.body | {"autoscaling": request.json().get("autoscaling", {})}
         body = parse_pool(cluster, body, self.scenario).body
-        return _accepted(self.pools.update("UPDATE_CLUSTER", cluster, pool, body))
+        return _accepted(self.pools.set_autoscaling(cluster, pool, body))
 
     def cancel(self, request: Request) -> Json:
         self.pools.cancel(self.gke.find_operation(request, "clusters.update"))

@@ -31,6 +31,7 @@ class Group:
     size: int = 0  # How many VMs it should have.
     machines: int = 0  # How many run.
     nodes: int = 0  # How many have registered with Kubernetes.
+    with_devices: int = 0  # How many of those have made their GPUs or TPUs allocatable.
     first_number: int = 0  # VMs are numbered from here, so that recreated ones have new names.
     error: InstanceError | None = None
 
@@ -61,7 +62,6 @@ class Pool:
     gone_at: float | None = None
     updates: int = field(default=0, repr=False)
     recreations: int = field(default=0, repr=False)  # How often an update replaced its nodes.
-    devices_ready: bool = field(default=False, repr=False)  # Its GPUs or TPUs are allocatable.
     added_taints: tuple[Json, ...] = field(default=(), repr=False)  # By GKE, for accelerators.
     groups: dict[str, Group] = field(default_factory=dict, repr=False)  # By zone.
     draws: Draws = field(default=MEDIANS, repr=False)
