@@ -14,6 +14,7 @@ from tests.support.gcloud import gcloud_environment
 GCLOUD = os.environ.get("TEST_GCLOUD")
 pytestmark = pytest.mark.skipif(not GCLOUD, reason="TEST_GCLOUD does not hold the path of gcloud")
 
+IN_ONE = "--cluster=one --zone=us-central1-a"
 SPEC = """
 project: my-ci-project
 timing: {poll: 0.2s}
@@ -86,6 +87,60 @@ def test_gcloud_reports_a_stockout_and_leaves_the_broken_cluster(emulator, gclou
     complaint = gcloud("clusters create one --zone=us-central1-a", status=1)
     assert "does not have enough resources available" in complaint
     assert [cluster.status for cluster in emulator.clusters()] == ["ERROR"]
+
+
+def test_gcloud_creates_lists_resizes_and_deletes_a_pool(emulator, gcloud):
+    cluster = emulator.cloud.add_cluster("my-ci-project", "us-central1-a", "one")
+    flags = "--num-nodes=2 --node-locations=us-central1-b --spot --labels=a=b --node-labels=c=d"
+    gcloud(f"node-pools create extra {IN_ONE} --machine-type=n2-standard-4 {flags}")
+    default, extra = gcloud(f"node-pools list {IN_ONE}")
+    assert (default["name"], extra["name"], extra["status"]) == ("default-pool", "extra", "RUNNING")
+    assert (extra["locations"], extra["config"]["labels"]) == (["us-central1-b"], {"c": "d"})
+    pool = cluster.pool("extra")
+    assert (pool.machines, pool.purchase, pool.labels) == (2, "spot", {"a": "b"})
+
+    gcloud("clusters resize one --zone=us-central1-a --node-pool=extra --num-nodes=3")
+    assert pool.machines == 3
+
+    gcloud(f"node-pools delete extra {IN_ONE}")
+    assert [one.name for one in cluster.pools] == ["default-pool"]
+    assert "code=404" in gcloud(f"node-pools delete extra {IN_ONE}", status=1)
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        (
+            "--machine-type=g2-standard-8 --num-nodes=1 --reservation-affinity=specific"
+            " --reservation=mine",
+            ("reservation", {"nvidia-l4": 1}, "", 1),
+        ),
+        (
+            "--machine-type=n1-standard-8 --accelerator=type=nvidia-tesla-t4,count=2 --flex-start"
+            " --num-nodes=0 --enable-autoscaling --total-max-nodes=2 --location-policy=ANY"
+            " --reservation-affinity=none",
+            ("flex_start", {"nvidia-tesla-t4": 2}, "", 0),
+        ),
+        (
+            "--machine-type=ct5lp-hightpu-4t --tpu-topology=4x4 --num-nodes=4",
+            ("on_demand", {}, "4x4", 4),
+        ),
+    ],
+)
+def test_gcloud_creates_pools_with_accelerators(emulator, gcloud, flags, expected):
+    cluster = emulator.cloud.add_cluster("my-ci-project", "us-central1-a", "one")
+    gcloud(f"node-pools create extra {IN_ONE} {flags}")
+    pool = cluster.pool("extra")
+    assert (pool.purchase, pool.gpus, pool.topology, pool.machines) == expected
+
+
+def test_gcloud_reports_a_pools_stockout_and_deletes_the_broken_pool(emulator, gcloud):
+    cluster = emulator.cloud.add_cluster("my-ci-project", "us-central1-a", "one")
+    emulator.stockout("us-central1-a", slow=True)
+    assert "GCE_STOCKOUT" in gcloud(f"node-pools create extra {IN_ONE}", status=1)
+    assert [one["status"] for one in gcloud(f"node-pools list {IN_ONE}")] == ["RUNNING", "ERROR"]
+    gcloud(f"node-pools delete extra {IN_ONE}")
+    assert cluster.pool("extra") is None
 
 
 def test_gcloud_creates_lists_describes_and_deletes_a_network_and_its_parts(emulator, gcloud):
