@@ -32,7 +32,7 @@ CASES = {
 
 def cancel(state: str, hanging: str | None) -> tuple[float, int]:
     """Return the seconds from the signals to the exit, and the count of accepted deletes."""
-    stuck = {"kind": "slow_stockout", "name_prefix": "stuck", "compute_shows": False}
+    stuck = {"kind": "nodes_not_registered", "name_prefix": "stuck", "after": "35m"}
     scenario = {"speed": 1, "durations": {"create": "0.2s"}, "failures": [stuck]}
     with Emulator(scenario) as emulator, tempfile.TemporaryDirectory() as folder:
         Path(folder, "spec.json").write_text(json.dumps(SPEC))

@@ -132,10 +132,6 @@ class GkeCluster:
         return {tag for config in (*pools, automatic) for tag in config.get("tags", ())}
 
     @property
-    def instance_groups(self) -> tuple[str, ...]:
-        return tuple(group for pool in self.unmarked_pools for group in pool.instance_groups)
-
-    @property
     def api_server(self) -> tuple[str, str | None] | None:
         """The server's URL and its CA. The DNS endpoint uses public CAs."""
         dns = self.json.get("controlPlaneEndpointsConfig", {}).get("dnsEndpointConfig", {})

@@ -115,9 +115,7 @@ def _gravest_failure(run: RunRecord, group: Group, attempt: AttemptRecord) -> Fa
     failures += [
         named(part, f) for part in dependencies_of(run, clusters) if (f := failure_of(part))
     ]
-    stockout = next((f.message for f in failures if f.error_class == "stockout"), None)
-    if failures and (evidence := stockout or stockout_evidence(run, attempt)):
-        failures = [explained(failure, evidence) for failure in failures]
+    failures = [explained(failure, *clusters) for failure in failures]
 
     def mildness(failure: Failure) -> tuple[bool, bool]:
         repeatable = failure.error_class in REPEATABLE

@@ -29,10 +29,16 @@ def evidence_of(record: ResourceRecord) -> str | None:
     return record.evidence if unmet else None
 
 
-def explained(failure: Failure, evidence: str | None) -> Failure:
-    """A failure that only says that nodes are missing is the stockout that the evidence shows."""
-    if evidence and failure.symptom:
-        return Failure("stockout", f"{evidence} Then: {failure.message}")
+def explained(failure: Failure, *records: ResourceRecord) -> Failure:
+    """A failure that only says that nodes are missing is the stockout that the records show."""
+    for record in records if failure.symptom else ():
+        failed = record.failure and record.failure.error_class == "stockout"
+        shown = record.failure.message if record.failure and failed else evidence_of(record)
+        # Nodes that do not register may have got their machines unseen, and be broken. Only an
+        # error of Compute's outweighs that.
+        doubtful = record.evidence_is_inferred and not failed and failure.error_class == "bringup"
+        if shown and not doubtful:
+            return Failure("stockout", f"{shown} Then: {failure.message}")
     return failure
 
 

@@ -62,6 +62,12 @@ class Suspected:
     """The create is still running, and shows a stockout."""
 
     evidence: str
+    inferred: bool = False
+
+
+@dataclass(frozen=True)
+class Refuted:
+    """The suspected create has got its machines, or lacks them for another reason."""
 
 
 @dataclass(frozen=True)
@@ -131,6 +137,7 @@ Observation = (
     | Ended
     | Seen
     | Suspected
+    | Refuted
     | Failed
     | Ready
     | SetUp
@@ -177,8 +184,10 @@ def _absorb(record: Record, observation: Observation, now: float) -> Record:
             return replace(record, ended_at=now, failure=record.failure or failure)
         case Seen():
             return _seen(record, observation)
-        case Suspected(evidence) if record.evidence is None:
-            return replace(record, evidence=evidence)
+        case Suspected(evidence, inferred) if _adds_evidence(observation, record):
+            return replace(record, evidence=evidence, evidence_is_inferred=inferred)
+        case Refuted():
+            return replace(record, evidence=None, evidence_is_inferred=False, evidence_refuted=True)
         case Failed(failure) if record.failure is None:
             return replace(record, failure=failure)
         case Ready() if record.ready_at is None:
@@ -200,6 +209,12 @@ def _absorb(record: Record, observation: Observation, now: float) -> Record:
         case Gone(basis) if _proof_is_current(basis, record):
             return replace(record, gone_at=now, deleting=False, disowned=False)
     return record
+
+
+def _adds_evidence(new: Suspected, record: ResourceRecord) -> bool:
+    """An error says more than missing machines do, and may name zones that have them."""
+    stronger = record.evidence_is_inferred and not new.inferred
+    return stronger or not (record.evidence or record.evidence_refuted)
 
 
 def _answered(record: Record, send: int | None) -> Record:

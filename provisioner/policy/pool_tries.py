@@ -102,7 +102,7 @@ class PoolTries:
 
     def failure(self, record: PoolRecord) -> Failure | None:
         failure = failure_of(record)
-        return failure and explained(failure, evidence_of(record))
+        return failure and explained(failure, record)
 
     def may_repeat(self, record: PoolRecord) -> bool:
         again = (o.cause == "repeat" and o.route_index == record.route_index for o in self.all)

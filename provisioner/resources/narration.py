@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from provisioner.durations import format_duration
 from provisioner.errors import Failure
 from provisioner.policy.attempts import stockout_evidence
-from provisioner.policy.failures import evidence_of, explained
+from provisioner.policy.failures import explained
 from provisioner.policy.stockout_notes import found_empty
 from provisioner.results import Event, EventKind
 from provisioner.state.choice import Choice, request_in_words
@@ -161,7 +161,7 @@ def _pool_events(
     elif new.won and old.ready_at is None:
         yield event("pool", f"up on {choice} after {took}")
     elif new.failure and not old.failure:
-        failure = explained(new.failure, evidence_of(new))
+        failure = explained(new.failure, new)
         how = f"({failure.error_class} after {took})"
         where, machines = _what_is_missing(failure.message, new.location, [new.choice])
         text = f"{choice} failed {how}: {single_line(failure.message)}"
@@ -183,13 +183,15 @@ def _resource_events(
 
     given_up = outcome not in (None, "won") or (isinstance(old, PoolRecord) and old.doom)
     if old and new.failure and not old.failure and given_up and not new.cancelled_at:
-        failure = explained(new.failure, evidence_of(new))
+        failure = explained(new.failure, new)
         text = f"already given up, it ended with {failure.error_class}"
         expected = failure.error_class == "stockout"
         text = text if expected else f"{text}: {single_line(failure.message)}"
         yield event("notice" if expected else "warning", text, failure)
     if new.state == "creating" and new.evidence and not (old and old.evidence):
         yield event("progress", "short of machines", Failure("stockout", new.evidence))
+    if old and old.evidence and new.evidence_refuted:
+        yield event("notice", "no longer shows a stockout")
     if old and old.deleting and not new.deleting and new.delete_failure and not new.gone:
         yield event("warning", f"its delete failed: {single_line(new.delete_failure.message)}")
     if new.state == (old.state if old else "planned") or (new.gone and not new.sends + new.seen):

@@ -18,11 +18,11 @@ from provisioner.policy.groups import groups_of, winners
 from provisioner.policy.outcomes import Ending, as_time
 from provisioner.resources import new_loop
 from provisioner.resources.cluster.claim_labels import ClaimLabels
-from provisioner.resources.cluster.compute_errors import ComputeErrors
 from provisioner.resources.cluster.diagnostics import Diagnostics
 from provisioner.resources.cluster.readiness import ReadinessChecks
 from provisioner.resources.cluster.teardown import Teardown
 from provisioner.resources.leftovers.schedule import Leftovers
+from provisioner.resources.stockout_watch import StockoutWatch
 from provisioner.results import Cleanup
 from provisioner.spec import Spec
 from provisioner.state.ledger import Edit
@@ -86,7 +86,7 @@ class _Up:
         loop.read_soon.update(one.key for one in resumed if one.wanted)
 
         self._sender, self._poller = Sender(loop), Poller(loop)
-        self._compute_errors, self._obstacles = ComputeErrors(loop), ObstacleWatch(loop, ledger)
+        self._stockouts, self._obstacles = StockoutWatch(loop), ObstacleWatch(loop, ledger)
         self._board = BoardWriter(loop, ledger, spec.stockout_memory)
 
         self._claim_labels = ClaimLabels(loop, spec, started.checked)
@@ -155,7 +155,7 @@ class _Up:
         self._deleter.act()
 
     def _watch_for_stockouts(self) -> None:
-        self._compute_errors.act()
+        self._stockouts.act()
         self._board.act()
 
     def _decision(self) -> Edit | None:

@@ -31,7 +31,7 @@ def cloud(serve):
 def half_up(cloud, write_spec, launch):
     """An `up` with one cluster ready and one stuck in its create."""
     write_spec({"name": "quick"}, {"name": "stuck"})
-    cloud.stockout(A, slow=True, name_prefix="stuck", compute_shows=False)
+    cloud.fail(A, "nodes_not_registered", name_prefix="stuck", after="35m")
     up = launch("up", "spec.yaml", "--json", "--run-id", "job")
     up.until(lambda: states() == ["ready", "creating"])
     return up

@@ -129,4 +129,4 @@ def test_compute_s_errors_are_paged_and_asked_of_our_own_endpoint(gke, wire):
     url = f"{ENDPOINT}/compute/v1/{group}/listErrors"
     wire.get(f"{url}?pageToken=a%2Fb", json={"items": [{"n": 2}]})
     wire.get(url, json={"items": [{"n": 1}], "nextPageToken": "a/b"})
-    assert gke.instance_errors(*cluster.instance_groups) == [{"n": 1}, {"n": 2}]
+    assert gke.instance_errors(*cluster.pools[0].instance_groups) == [{"n": 1}, {"n": 2}]

@@ -200,7 +200,7 @@ def test_a_long_name_keeps_its_builds_id_as_the_notice_says(sim):
 
 
 def test_a_cluster_deleted_from_outside_fails_the_run(sim):
-    sim.cloud.stockout(A, slow=True, name_prefix="slow", compute_shows=False)
+    sim.cloud.fail(A, "late_capacity", name_prefix="slow", after="35m", machines_after="1m")
     up = sim.up(spec({"name": "slow"}, {"name": "quick"}))
     sim.pass_time(600)
     sim.cloud.remove_cluster(PROJECT, A, sim.ledger().clusters[1].name)

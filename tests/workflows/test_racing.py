@@ -11,6 +11,12 @@ def sim():
     return Sim(durations=FIXED)
 
 
+@pytest.fixture
+def blind():
+    """Compute cannot be read, so a stockout gives no evidence."""
+    return Sim(durations=FIXED, compute_forbidden=True)
+
+
 def minutes_to_ready(up):
     return round((up.ready_at - up.started_at) / MINUTE)
 
@@ -43,14 +49,14 @@ def test_a_suspected_attempt_may_still_win(sim):
 def test_a_stuck_loser_s_healthy_sibling_is_awaited_and_deleted():
     sim = Sim(durations={**FIXED, "compute_shows": "1m"})
     sim.cloud.stockout(A, slow=True, times=1)
-    sim.cloud.fail(A, "late_capacity", after="9m", compute_shows=False)
+    sim.cloud.fail(A, "late_capacity", after="9m", compute_shows=False, machines_after="1m")
     run = sim.up(spec(count=2)).wait()
     assert [record.state for record in run.clusters[:2]] == ["delete_pending", "deleting"]
 
 
-def test_a_silent_loser_is_awaited_only_until_the_grace_has_passed(sim):
-    sim.cloud.stockout(A, slow=True, compute_shows=False)
-    up = sim.up(spec(hedge_after=0))
+def test_a_silent_loser_is_awaited_only_until_the_grace_has_passed(blind):
+    blind.cloud.stockout(A, slow=True)
+    up = blind.up(spec(hedge_after=0))
     assert up.wait().clusters[0].state == "delete_pending"
     assert (minutes_to_ready(up), round((up.ended_at - up.started_at) / MINUTE)) == (5, 10)
 
@@ -89,15 +95,15 @@ def test_trouble_with_compute_costs_nothing_and_is_mentioned_once(sim, scenario)
     assert (len(troubled.said("notice", "warning")), usual.said("notice", "warning")) == (1, [])
 
 
-def test_nothing_hedges_unasked(sim):
-    sim.cloud.stockout(A, slow=True, compute_shows=False)
-    up = sim.up(spec())
+def test_nothing_hedges_unasked(blind):
+    blind.cloud.stockout(A, slow=True)
+    up = blind.up(spec())
     assert (trail(up.wait()), minutes_to_ready(up)) == ([(A, "stockout"), (B, "won")], 40)
 
 
-def test_a_hedge_starts_once_the_attempt_is_old(sim):
-    sim.cloud.stockout(A, slow=True, compute_shows=False)
-    up = sim.up(spec(hedge_after="10m"))
+def test_a_hedge_starts_once_the_attempt_is_old(blind):
+    blind.cloud.stockout(A, slow=True)
+    up = blind.up(spec(hedge_after="10m"))
     assert (trail(up.wait()), minutes_to_ready(up)) == ([(A, "abandoned"), (B, "won")], 15)
 
 

@@ -83,6 +83,10 @@ class ResourceRecord:
 
     # The words that show a stockout while the create is still running.
     evidence: str | None = None
+    # It rests only on machines that are missing, and on no error.
+    evidence_is_inferred: bool = False
+    # Compute has since shown that there is no stockout, so no evidence counts any more.
+    evidence_refuted: bool = False
     failure: Failure | None = None
     ready_at: float | None = None
 
