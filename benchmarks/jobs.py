@@ -9,19 +9,19 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from provisioner.engine.world import World
-from provisioner.gke.resources import Address
-from provisioner.state.local import LocalStore
+from provisioner.gke.resources import Address, Operation
+from provisioner.state.store import Store
 from tests.support.virtual import PROJECT, Process, Sim, spec
 
 ZONES = ("us-central1-a", "us-central1-b", "us-central1-c")
 TESTS_TAKE = 30 * 60
 # kubetest2 leaves the waiting to gcloud, which asks this often.
-_GCLOUD_POLL = 5
-_RETRIED = "does not have enough resources available to fulfill"
+GCLOUD_POLL = 5
+# The model is given a pattern for the stockout that lists no error, or it would fail there.
+_RETRIED = ("does not have enough resources available to fulfill", "Current errors: .")
 
 
 class Outcome(NamedTuple):
@@ -29,6 +29,7 @@ class Outcome(NamedTuple):
     exit_after: float
     # The names of the clusters that were handed to the tests. A job that failed has none.
     winners: Sequence[str]
+    error: str = ""
 
 
 class Summary(NamedTuple):
@@ -51,23 +52,27 @@ class Job:
     settings: dict[str, Any]
 
 
-def use_directory(process: Process, state: Path | None) -> Process:
-    """Give a process that has not begun the real local store, in place of the bucket."""
-    if state:
-        process.world = replace(process.world, store=LocalStore(state))
+def use_store(process: Process, store: Store | None) -> Process:
+    """Give a process that has not begun another store than the emulated bucket."""
+    if store:
+        process.world = replace(process.world, store=store)
     return process
 
 
-def provision(sim: Sim, job: Job, state: Path | None, world: World) -> Outcome:
+def provision(sim: Sim, job: Job, store: Store | None, world: World) -> Outcome:
     places = {"location": ZONES[0], "retry_locations": ZONES[1:]}
     wanted = spec(name=job.name, count=job.count, **places, **job.settings)
-    up = _finished(use_directory(sim.up(wanted, job.name), state), world)
+    up = _finished(use_store(sim.up(wanted, job.name), store), world)
     if up.result.state == "ready":
         world.runtime.sleep(up.ended_at + TESTS_TAKE - sim.now)
-    _finished(use_directory(sim.down(job.name, until="gone"), state), world)
+    # Polling until a cluster has gone is needed only for one that cannot be deleted yet.
+    stuck = any(record.creating for record in up.result.clusters)
+    _finished(use_store(sim.down(job.name, until="gone" if stuck else "now"), store), world)
     winners = [record.name for record in up.result.clusters if record.wanted]
     ready_at = up.ready_at or math.inf
-    return Outcome(ready_at - up.started_at, up.ended_at - up.started_at, winners)
+    failure = up.result.failure
+    error = f"{failure.error_class}: {failure.message}" if failure else ""
+    return Outcome(ready_at - up.started_at, up.ended_at - up.started_at, winners, error)
 
 
 def _finished(process: Process, world: World) -> Process:
@@ -78,20 +83,25 @@ def _finished(process: Process, world: World) -> Process:
     return process
 
 
+def error_of(world: World, at: Address, operation: Operation) -> str:
+    """Wait for an operation as gcloud does. Return its error, which is empty after a success."""
+    gke = world.gke(GCLOUD_POLL)
+    while not (operation := gke.operation(at, operation.name)).done:
+        world.runtime.sleep(GCLOUD_POLL)
+    return str(operation.json.get("statusMessage", ""))
+
+
 def kubetest2_model(job: Job, world: World) -> Outcome:
     """Wait for the whole group; on a stockout, send its deletes and go to the next zone.
 
     The model is charged nothing for starting gcloud, nor for sending the deletes.
     """
-    runtime, gke = world.runtime, world.gke(_GCLOUD_POLL)
+    runtime, gke = world.runtime, world.gke(GCLOUD_POLL)
     started, results = runtime.now(), runtime.mailbox()
 
     def create(at: Address) -> None:
         body = {"name": at.name, "initialNodeCount": 3}
-        operation = gke.create(at, body, send_by=float("inf"), patterns=())
-        while not (operation := gke.operation(at, operation.name)).done:
-            runtime.sleep(_GCLOUD_POLL)
-        results.put(operation.json.get("statusMessage", ""))
+        results.put(error_of(world, at, gke.create(at, body, math.inf, patterns=())))
 
     for attempt, zone in enumerate(ZONES):
         group = [Address(PROJECT, zone, f"{job.name}-{attempt}-{n}") for n in range(job.count)]
@@ -104,7 +114,7 @@ def kubetest2_model(job: Job, world: World) -> Outcome:
             for at in group:
                 gke.delete(at)
             return Outcome(took, took, [at.name for at in group])
-        if not any(_RETRIED in error for error in errors):
+        if not any(pattern in error for pattern in _RETRIED for error in errors):
             break
         for at in group:
             runtime.spawn(partial(gke.delete, at))

@@ -6,9 +6,9 @@ from bisect import bisect_left
 from statistics import median
 from typing import NamedTuple
 
-from benchmarks.jobs import use_directory
-from benchmarks.processes import sandbox
+from benchmarks.jobs import use_store
 from benchmarks.report import Target, print_table
+from provisioner.state.memory import MemoryStore
 from tests.support.virtual import Sim, spec
 
 SEEDS = 10
@@ -29,9 +29,9 @@ class Waiting(NamedTuple):
 def measure(clusters: int) -> Waiting:
     waiting = Waiting([], [])
     for seed in range(SEEDS):
-        with Sim(seed) as sim, sandbox() as box:
+        with Sim(seed) as sim:
             up = sim.up(spec(count=clusters, timing={"poll": f"{POLL}s"}))
-            run = use_directory(up, box.root).wait()
+            run = use_store(up, MemoryStore()).wait()
         sent = sim.calls("clusters.create")[-1].at
         times = [r.at for r in sim.cloud.requests if r.call.startswith(_GKE_CALLS) and r.at > sent]
         waiting.requests.append(max(bisect_left(times, at + 60) - n for n, at in enumerate(times)))

@@ -1,0 +1,1 @@
+"""What stockouts cost a job, for clusters and for pools, in virtual time."""
