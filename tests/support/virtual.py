@@ -24,6 +24,7 @@ from provisioner.state.bucket import BucketStore, Contended
 from provisioner.state.ledger import Ledger
 from provisioner.state.ledger_format import decode
 from provisioner.workflows.down import down
+from tests.support.routes import ROUTES
 from tests.support.virtual_folder import VirtualPointers, scratch_folder
 from tests.support.virtual_kube import virtual_kube
 from tests.support.virtual_time import Clock, VirtualRuntime
@@ -31,28 +32,6 @@ from tests.support.virtual_time import Clock, VirtualRuntime
 ENDPOINT = "http://127.0.0.1:1"
 PROJECT = "ci-project"
 LATENCY = 0.1
-ROUTES = {
-    "clusters.create": ("POST", "/v1/{}/clusters"),
-    "clusters.get": ("GET", "/v1/{}"),
-    "clusters.list": ("GET", "/v1/{}/clusters"),
-    "clusters.delete": ("DELETE", "/v1/{}"),
-    "clusters.setResourceLabels": ("POST", "/v1/{}:setResourceLabels"),
-    "nodePools.create": ("POST", "/v1/{}/nodePools"),
-    "nodePools.get": ("GET", "/v1/{}"),
-    "nodePools.delete": ("DELETE", "/v1/{}"),
-    "nodePools.update": ("PUT", "/v1/{}"),
-    "nodePools.setSize": ("POST", "/v1/{}:setSize"),
-    "nodePools.setAutoscaling": ("POST", "/v1/{}:setAutoscaling"),
-    "operations.cancel": ("POST", "/v1/{}:cancel"),
-    "operations.get": ("GET", "/v1/{}"),
-    "operations.list": ("GET", "/v1/{}/operations"),
-    "serverConfig.get": ("GET", "/v1/{}/serverConfig"),
-    "compute.get": ("GET", "/compute/v1/{}"),
-    "compute.post": ("POST", "/compute/v1/{}"),
-    "compute.delete": ("DELETE", "/compute/v1/{}"),
-    "projects.testIamPermissions": ("POST", "/v1/{}:testIamPermissions"),
-    "serviceAccounts.testIamPermissions": ("POST", "/v1/{}:testIamPermissions"),
-}
 
 
 def spec(*profiles, **keys):
