@@ -1,4 +1,4 @@
-"""The oracle's judge of who may delete a cluster that somebody may be using.
+"""The oracle's judge of who may delete a cluster or a pool that somebody may be using.
 
 It goes by the stored ledgers, the leases that the bucket confirmed, and the commands that were run.
 """
@@ -26,14 +26,12 @@ class InUse:
         self.leases = {}
 
     def stored(self, ledger, writer):
-        run = ledger["id"], ledger["started_at"]
+        run, records = (ledger["id"], ledger["started_at"]), records_of(ledger, "cluster", "pool")
         if ledger["state"] == "ready" and run not in self.stored_ready:
             self.stored_ready[run] = writer
-            self.tokens.update(
-                one["token"] for one in records_of(ledger, "cluster") if not one["doom"]
-            )
+            self.tokens.update(one["token"] for one in records if not one["doom"])
         expired = (ledger["expires_at"] or math.inf) <= self._clock.now
-        for record in records_of(ledger, "cluster"):
+        for record in records:
             if record["doom"] and (expired or self.entitled(writer, run, record["profile"])):
                 self.tokens.discard(record["token"])
 

@@ -146,7 +146,7 @@ class Oracle:
         }
         troubles = {create.location: set() for create in earlier.values()}
         for create in earlier.values():
-            troubles[create.location] |= _classes(create.refusal)
+            troubles[create.location] |= classes_in(create.refusal)
         for cluster in self.made_by(new.run):
             if token_of(cluster) in earlier:
                 troubles[cluster.location] |= self.troubles(cluster)
@@ -189,7 +189,7 @@ class Oracle:
     def troubles(self, cluster):
         codes = " ".join(error.code for error in cluster.instance_errors.values())
         failed = cluster.ready_at is None and cluster.status != "PROVISIONING"
-        found = _classes(codes)
+        found = classes_in(codes)
         if failed:
             found.add(self.weather.get(cluster.location, "unknown"))
         if cluster.ready_at and cluster.location in self.unhealthy:
@@ -330,5 +330,5 @@ def _same(one, other):
     return one.get("started_at") == other["started_at"]
 
 
-def _classes(text):
+def classes_in(text):
     return {error_class for words, error_class in WORDS.items() if words in text}

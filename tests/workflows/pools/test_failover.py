@@ -130,14 +130,7 @@ def test_the_board_sends_the_next_job_past_the_zone_that_had_no_gpus(sim):
 def test_each_choice_of_the_default_pool_is_a_new_cluster(sim):
     sim.cloud.stockout("us-central1-*", machine_type="n2-standard-8")
     keys = {"machine_type": "n2-standard-8", "fallbacks": ["e2-standard-8"]}
-    up = sim.up(
-        with_pools(
-            RESERVED,
-            location="us-central1",
-            node_locations="any",
-            **keys,
-        )
-    )
+    up = sim.up(with_pools(location="us-central1", node_locations="any", **keys))
     asked = [(a.choices[0].machine_type, *a.choices[0].zones) for a in up.wait().attempts]
     zones = [f"us-central1-{letter}" for letter in "abcf"]
     assert asked == [*(("n2-standard-8", zone) for zone in zones), ("e2-standard-8", A)]
