@@ -99,6 +99,12 @@ class GkeCluster:
         return [pool for pool in self.pools if pool.labels.get(labels.TOKEN) in own]
 
     @property
+    def own_status(self) -> str:
+        """GKE may show a pool's failure as the cluster's, until that pool has been deleted."""
+        explained = any(pool.failed for pool in self.pools) and not self.impaired
+        return "RUNNING" if explained and self.status in ("ERROR", "DEGRADED") else self.status
+
+    @property
     def impaired(self) -> bool:
         if any(pool.failed for pool in self.pools):
             return any(pool.failed for pool in self.unmarked_pools)

@@ -90,10 +90,10 @@ class ClusterKind:
     def _found(self, record: ClusterRecord, cluster: GkeCluster) -> Found:
         creating, conditions = cluster.status == "PROVISIONING", _conditions(cluster)
         impaired = cluster.impaired and not creating and has_causes(conditions)
-        broken = cluster.status == "ERROR" or impaired
+        broken = cluster.own_status == "ERROR" or impaired
         return Found(
             cluster.id,
-            cluster.status,
+            cluster.own_status,
             cluster.labels.get(labels.TOKEN),
             labels.expiry(cluster.labels),
             cluster.created_at,

@@ -87,7 +87,16 @@ def test_a_failed_pool_is_not_held_against_its_cluster(status):
     sim.cloud.stockout(B, machine_type=L4)
     sim.cloud.fail_delete(pool="gpu")
     run = sim.up(with_pools(hedge_after="1m"), readiness=True).wait()
-    assert (run.state, tries(run)[-1], len(sim.cloud.history)) == ("ready", (C, "won"), 1)
+    assert (run.state, tries(run)[2], len(sim.cloud.history)) == ("ready", (C, "won"), 1)
+
+
+def test_a_loser_that_fails_after_the_hand_over_leaves_the_run_ready():
+    sim = pool_sim(pools={"cluster_after_failure": "ERROR"})
+    sim.cloud.fail(A, "slow_stockout", machine_type=L4)
+    sim.up(with_pools()).wait()
+    sim.pass_time(2400)
+    run = sim.up(with_pools()).wait()
+    assert (run.state, run.failure, run.clusters[0].failure) == ("ready", None, None)
 
 
 def test_a_hedge_races_the_pools_choices_and_not_its_cluster(sim):
