@@ -211,7 +211,8 @@ class Profile(Defaults):
 
     def _existing_cluster_faults(self) -> Faults:
         for entry, (_, settings) in zip(self.retry_locations, self.entries[1:], strict=True):
-            if bool(settings.existing_cluster) != bool(self.existing_cluster):
+            unknown = self.was_refused("existing_cluster") or entry.was_refused("existing_cluster")
+            if bool(settings.existing_cluster) != bool(self.existing_cluster) and not unknown:
                 problem = "a profile's clusters all exist or are all new. Set this in all or none."
                 yield entry.where("existing_cluster"), problem
         if self.existing_cluster and self.count > 1:

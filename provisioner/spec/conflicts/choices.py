@@ -16,7 +16,7 @@ def in_every_variant(nodes: S, check: Callable[[S], Faults]) -> Faults:
     """Yield what `check` finds in a pool, and then what else it finds in each fallback."""
     own = list(check(nodes))
     yield from own
-    for fallback in nodes.fallbacks:
+    for fallback in (one for one in nodes.fallbacks if one.is_whole):
         variant = laid_over(nodes, fallback)
         for where, problem in check(variant):
             if (where, problem) not in own:

@@ -13,6 +13,8 @@ _ONLY_BUILT_IN = {gpus.type for gpus in GPUS.values()}
 
 
 def hardware_faults(nodes: NodeSettings) -> Faults:
+    if nodes.was_refused("machine_type"):
+        return
     machine = nodes.machine_type or nodes.passed_config("machineType") or DEFAULT_MACHINE
     if nodes.disk_type and refuses_disk(machine, nodes.disk_type):
         problem = f"{machine} cannot boot from {nodes.disk_type}."

@@ -51,7 +51,8 @@ def _pool_zones(location: str, where: Where, settings: Settings, nodes: NodeSett
     own = nodes.node_locations or nodes.node_pool.get("locations")
     named = own or settings.node_locations or settings.passed("locations") or ()
     zones = len(named) or (1 if is_zone(location) else ZONES_OF_A_REGION)
-    if (nodes.slice_nodes or 0) > 1 and zones > 1:
+    unknown = nodes.was_refused("node_locations") or settings.was_refused("node_locations")
+    if (nodes.slice_nodes or 0) > 1 and zones > 1 and not unknown:
         yield (
             nodes.where("tpu_topology"),
             f"a slice of several nodes lies in one zone, and in {location} this pool has {zones}. "

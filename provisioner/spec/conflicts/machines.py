@@ -13,6 +13,8 @@ def machine_faults(nodes: NodeSettings) -> Faults:
     yield from _gpus(nodes)
     if nodes.flex_start:
         yield from _flex_start(nodes)
+    if nodes.was_refused("machine_type"):
+        return
     if problem := nodes.tpu_topology and _topology_problem(nodes, nodes.tpu_topology):
         yield nodes.where("tpu_topology"), problem
     else:

@@ -136,6 +136,10 @@ class Section(pydantic.BaseModel):
     def mentions(self, key: str) -> bool:
         return key in self._origins
 
+    def was_refused(self, key: str) -> bool:
+        """Whether `key` has a fault of its own, so that its default says nothing of the spec."""
+        return self.mentions(key) and key not in self.model_fields_set
+
     def model_copy(self: S, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> S:
         copy = super().model_copy(update=update, deep=deep)
         for cached in copy.__dict__.keys() - type(self).model_fields.keys():

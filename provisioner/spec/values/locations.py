@@ -60,7 +60,7 @@ def _node_zone(node: Node) -> str:
             f"{node} is not a zone. Write {ANY_ZONE} for one zone of the region, trying each in "
             "turn, or list the zones that all get nodes."
         )
-    return node.refuse(f"{node} is not a zone, such as us-central1-a.")
+    return node.refuse(f"{node} is not a zone, such as us-central1-a, or {ANY_ZONE}.")
 
 
 Location = Annotated[str, BeforeValidator(_location)]

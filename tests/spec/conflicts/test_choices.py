@@ -82,6 +82,9 @@ OF_ANY_POOL = [
         "fallbacks[0]: inherits reservation from its pool: a reservation lies in one zone",
     ),
     (f"{V6E}; reservation: any; node_locations: any", "reservation: TPUs use only a reservation"),
+    ("machine_type: ct6e_4t; tpu_topology: 4x4", "machine_type: 'ct6e_4t' is not"),
+    ("machine_type: n1; accelerators: a; node_locations: any", "machine_type: 'n1' is not"),
+    ("fallbacks: [{machine_type: n1, accelerators: a}]", "fallbacks[0].machine_type: 'n1' is not"),
     (f"{V6E}; tpu_topology: 3x4", "tpu_topology: 3x4 cannot be made of nodes"),
     (f"{V6E}; tpu_topology: 400x400", "tpu_topology: 400x400 is 40,000 nodes."),
     ("flex_start: yes; node_pool: {config: {spot: yes}}", "flex_start: cannot be used with node_"),
@@ -131,6 +134,10 @@ OF_A_PROFILE = [
         "node_pools[0].retry_for: unknown key. Set it in the profile",
     ),
     ("existing_cluster: true", "existing_cluster: 'true' is not a cluster's name"),
+    (
+        f"existing_cluster: a/b; retry_locations: [{{zone: us-b1, {SHARED}}}]",
+        "existing_cluster: 'a/b' is not a cluster's name alone",
+    ),
     (f"{SHARED}; autopilot: yes", "autopilot: is for a new cluster"),
     (
         f"{SHARED}; node_pools: [{{name: a, accelerators: nvidia-l4}}]",
@@ -190,6 +197,10 @@ def test_an_inherited_key_is_reported_on_the_fallbacks_line():
         (
             "autopilot: yes; node_locations: any",
             "node_locations: Autopilot chooses among the zones",
+        ),
+        (
+            f"{V6E}; tpu_topology: 4x4; node_locations: any.",
+            "node_locations: 'any.' is not a zone, such as us-central1-a, or any.",
         ),
         ("autopilot: yes; fallbacks: [a-b]", "fallbacks: Autopilot manages this itself."),
     ],
