@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -113,6 +113,11 @@ class GkeCluster:
     @property
     def labels(self) -> Mapping[str, str]:
         return dict(self.json.get("resourceLabels", {}))
+
+    def reconciling_apart_from(self, pools: Container[str]) -> bool:
+        """Whether GKE is changing the cluster, unless that is to create or delete these pools."""
+        changing = (pool for pool in self.pools if pool.status in ("PROVISIONING", "STOPPING"))
+        return self.status == "RECONCILING" and not any(pool.name in pools for pool in changing)
 
     @property
     def version(self) -> str | None:

@@ -34,6 +34,7 @@ def await_ready(
     timeout: float,
     poll: float,
     passes: int = STEADY_POLLS,
+    calm_passes: int | None = None,
     sleep: Callable[[float], None] = time.sleep,
     clock: Callable[[], float] = time.monotonic,
     is_reconciling: Callable[[], bool] | None = None,
@@ -48,6 +49,9 @@ def await_ready(
     this machine is, and `invalid` where the nodes differ from the spec. A zero `timeout` means
     one survey. It counts from `started`, where the caller has spent some of it on logging in.
 
+    With `calm_passes`, so many surveys half a poll apart are enough, as long as no pod has ever
+    restarted and nothing that was healthy has relapsed.
+
     `is_reconciling` asks GKE whether it is running an operation on the cluster. A healthy cluster
     waits for that to end, but only gets a warning at the timeout or at `wait_for_gke_until`.
     If that is None, it neither waits nor warns. Warnings go to `on_warning`, or else to
@@ -56,7 +60,9 @@ def await_ready(
     end = (clock() if started is None else started) + timeout
     survey_end = end + (GRACE_SECONDS if timeout else _SINGLE_SURVEY_SECONDS)
     kube = replace(kube, clock=clock, deadline=survey_end + GRACE_SECONDS)
-    history = SurveyHistory(kube, timeout, GIVE_UP_POLLS * poll, passes, is_reconciling)
+    history = SurveyHistory(
+        kube, timeout, GIVE_UP_POLLS * poll, passes, is_reconciling, calm_passes
+    )
     shown = None
     while True:
         history.add(Survey(replace(kube, deadline=survey_end), expectation, history.restarts))
@@ -70,7 +76,7 @@ def await_ready(
             break
         if (line := history.progress()) != shown:
             on_progress(shown := line)
-        sleep(max(min(poll, end - clock()), 0))
+        sleep(max(min(poll / 2 if history.is_calm() else poll, end - clock()), 0))
     warn = on_warning or on_progress
     if history.warning:
         warn(history.warning)

@@ -46,6 +46,7 @@ class SurveyHistory:
     give_up_after: float
     passes: int
     is_reconciling: Callable[[], bool] | None
+    calm_passes: int | None = None
     polls: int = 0
     failed_polls: int = 0
     healthy_polls: int = 0
@@ -122,7 +123,7 @@ class SurveyHistory:
             others = len(self.problems) - len(lost)
             notes = [f"Still waiting for {counted(others, 'other')}."] if others else []
             raise self._failure("cannot become ready", lost, notes)
-        elif self.healthy_polls >= self.passes and not self.problems:
+        elif self.healthy_polls >= self._passes_needed() and not self.problems:
             return True
         if not out_of_time:
             return False
@@ -136,6 +137,17 @@ class SurveyHistory:
         if self.relapse:
             raise self._failure(f"healthy now but not steady {after}", self.relapse)
         return True
+
+    def is_calm(self) -> bool:
+        """Whether a shorter watch will do. A restart count tells of the pod's whole life."""
+        troubled = self.failed_polls or self.relapse or any(self.restarts.values())
+        return self.calm_passes is not None and not (troubled or self.reconciling)
+
+    def _passes_needed(self) -> int:
+        if self.calm_passes is None or not self.is_calm():
+            return self.passes
+        # A problem that has only just gone needs a second look.
+        return max(self.calm_passes, 2 if self.polls > self.healthy_polls else 1)
 
     def progress(self) -> str:
         if self.reconciling and self.error and self.error.fault == "unreachable":

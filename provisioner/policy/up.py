@@ -54,7 +54,7 @@ def decide(run: RunRecord, snapshot: Snapshot) -> RunRecord:
     if snapshot.handed_over:
         new_expiry = snapshot.handed_over.new_expiry
         return replace(move_expiry(run, new_expiry) if new_expiry else run, state="ready")
-    run = ready_unchecked_pools(run, {g.profile.name for g in snapshot.groups}, now)
+    run = ready_unchecked_pools(run, snapshot.unchecked, now)
     run = _ready_unchecked(run, snapshot.unchecked, now)
     groups, seed = snapshot.groups, snapshot.seed
     run = fail_over(run, groups, now, seed, undeletable, snapshot.obstacles, keep=keep)

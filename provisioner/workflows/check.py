@@ -17,8 +17,8 @@ from provisioner.health.readiness import STEADY_POLLS
 from provisioner.policy.call_state import Reading
 from provisioner.policy.observations import absorb_into
 from provisioner.policy.outcomes import INTERRUPTED
-from provisioner.resources.cluster.check import check_cluster
 from provisioner.resources.cluster.commands import Cancelled, ClusterTask
+from provisioner.resources.readiness.check import check_cluster
 from provisioner.results import EventKind
 from provisioner.runtime import Backoff
 from provisioner.spec import Profile

@@ -66,12 +66,13 @@ def _check_and_hand_over(
 
 
 def _read_all(world: World, run: RunRecord, deadline: float) -> Clusters | Failure:
-    """Read the winners and the parts of their network, and return the winners."""
+    """Read the winners, their pools and the parts of their network, and return the winners."""
     won = {attempt.number for attempt in run.attempts if attempt.outcome == "won"}
     order = [profile.name for profile in run.profiles]
     winners = [record for record in run.clusters if record.attempt in won]
     winners.sort(key=lambda one: (order.index(one.profile), len(one.context), one.context))
-    records = *winners, *(part for part in run.networks if part.wanted)
+    pools = (pool for one in winners for pool in run.pools_of(one) if pool.won and not pool.doom)
+    records = *winners, *pools, *(part for part in run.networks if part.wanted)
     poll, calls = run.timing.poll, kinds(world, run.timing.poll)
     read = partial(read_afresh, world, poll=poll, until=deadline)
     jobs = [partial(read, calls[one.kind], run, one) for one in records]

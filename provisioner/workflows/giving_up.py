@@ -15,8 +15,8 @@ from provisioner.engine.loop import Loop
 from provisioner.errors import REPEATABLE, Failure
 from provisioner.policy.outcomes import INTERRUPTED, Ending, end_without_deleting, roll_back
 from provisioner.policy.up import HandedOver
-from provisioner.resources.cluster.readiness import ReadinessChecks
 from provisioner.resources.cluster.tracking import tracked_clusters
+from provisioner.resources.readiness.clusters import ReadinessChecks
 from provisioner.state.records import RunRecord
 from provisioner.workflows.hand_over import HAND_OVER_GRACE, HandOver
 from provisioner.workflows.start import Started
@@ -198,7 +198,8 @@ class GivingUp:
                 lines.append(f"  {record.name} in {record.location}: {why or record.state}")
         for pool in (one for one in run.pools if one.wanted and not one.won):
             error = self._loop.tracked[pool.key].calls.error
-            why = pool.evidence or (f"its last poll failed: {error.message}" if error else None)
+            why = self._checks.pools.waiting_for.get(pool.key) or pool.evidence
+            why = why or (f"its last poll failed: {error.message}" if error else None)
             if not (why or pool.may_exist) and pool.sends:
                 why = "GKE refuses its create for now"
             choice = pool.choice.in_words(pool.location)

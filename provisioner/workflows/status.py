@@ -28,7 +28,7 @@ class Status:
 
 
 def ask_google(world: World, runs: Sequence[RunRecord], timeout: float) -> Status:
-    """A ready run that has lost a cluster is shown as failed, as a repeated `up` would find it."""
+    """A ready run that has lost a cluster or a pool is shown as failed, as `up` would find it."""
     until, problems = world.runtime.now() + timeout, list[str]()
     reads: dict[Key, Callable[[], Sequence[Observation]]] = {}
     for run in runs:
@@ -44,7 +44,8 @@ def ask_google(world: World, runs: Sequence[RunRecord], timeout: float) -> Statu
     for stored in runs:
         status.unconfirmed |= {r.key for r in stored.resources if r.may_exist} - observed.keys()
         run = absorb(stored, observed, now := world.runtime.clock.google_now())
-        lost = any(c.state in ("gone", "deleting", "failed") for c in run.clusters if not c.doom)
+        needed = *run.clusters, *(pool for pool in run.pools if pool.won)
+        lost = any(one.state in ("gone", "deleting", "failed") for one in needed if not one.doom)
         if run.state == "ready" and lost:
             run = replace(run, state="down" if run.expired(now) else "failed")
         status.runs.append(run)

@@ -19,9 +19,9 @@ from provisioner.policy.outcomes import Ending, as_time
 from provisioner.resources import new_loop
 from provisioner.resources.cluster.claim_labels import ClaimLabels
 from provisioner.resources.cluster.diagnostics import Diagnostics
-from provisioner.resources.cluster.readiness import ReadinessChecks
 from provisioner.resources.cluster.teardown import Teardown
 from provisioner.resources.leftovers.schedule import Leftovers
+from provisioner.resources.readiness.clusters import ReadinessChecks
 from provisioner.resources.stockout_watch import StockoutWatch
 from provisioner.results import Cleanup
 from provisioner.spec import Spec
@@ -147,6 +147,10 @@ class _Up:
 
     def _check_running_clusters(self) -> None:
         self._claim_labels.act()
+        if self._ledger.run.state == "creating":
+            self._checks.pools.act()
+        else:
+            self._checks.pools.close()
         self._checks.act(not_to_set_up=self._claim_labels.changing())
 
     def _send_deletes(self) -> None:
@@ -188,7 +192,8 @@ class _Up:
 
     def _delete_must_wait(self, one: Tracked) -> bool:
         noting = self._leftovers.before_delete(one)
-        return self._diagnostics.saving(one.key) or self._teardown.run_before_delete(one) or noting
+        saving = self._diagnostics.delete_must_wait(one)
+        return saving or self._teardown.run_before_delete(one) or noting
 
     def _cleaned_up(self) -> bool:
         run, options, control = self._ledger.run, self._options, self._control

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
 from provisioner.health.checks.expectation import ExpectedPool
@@ -24,15 +24,22 @@ _LOSSES = {
 _CLOCK_ERROR = 2
 
 
-def lost_nodes(kube: Kube, pools: Sequence[ExpectedPool], since: float) -> list[str]:
+def lost_nodes(
+    kube: Kube, pools: Sequence[ExpectedPool], since: float, ignored_pools: Collection[str] = ()
+) -> list[str]:
     """Describe each loss after `since`, in epoch seconds. An autoscaler's scale-down is none."""
     stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(since + _CLOCK_ERROR))
     nodes = [node_of(document) for document in kube.items("nodes")]
+    nodes = [node for node in nodes if node.pool not in ignored_pools]
     fixed = {pool.name for pool in pools if pool.max_nodes is not None}
     losses: dict[str, str] = {}
     # Only events tell of a node that has gone from an autoscaling pool. They last an hour.
     with suppress(KubeError):
         events = [event for event in node_events(kube) if event.last_seen > stamp]
+        if ignored_pools:
+            # An event does not name the pool, so a node that has gone may have been an ignored one.
+            listed = {node.name for node in nodes}
+            events = [event for event in events if event.ref.name in listed]
         scaled_down = {event.ref.name for event in events if event.reason == "ScaleDown"}
         for event in sorted(events, key=lambda event: event.last_seen):
             if event.reason in _LOSSES and event.ref.name not in scaled_down:

@@ -1,9 +1,10 @@
-"""Saves what a failed cluster shows, before its delete removes that."""
+"""Saves what a failed cluster or pool shows, before its delete removes that."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Container, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -16,8 +17,8 @@ from provisioner.engine.world import World
 from provisioner.errors import Failure, ProvisionError
 from provisioner.gke.resources import GkeCluster
 from provisioner.gke.transport import Json
-from provisioner.resources.cluster.tracking import cluster_of, tracked_clusters
-from provisioner.state.records import ClusterRecord, Key, RunRecord
+from provisioner.resources.cluster.tracking import cluster_around
+from provisioner.state.records import ClusterRecord, Key, PoolRecord, ResourceRecord, RunRecord
 
 _BUNDLES = Lane("diagnostics", 8)
 # A delete waits this long at most, also where the disk hangs or other bundles are ahead.
@@ -25,7 +26,7 @@ LONGEST_SAVE = 45.0
 
 
 class Diagnostics:
-    """A part of Up's loop. It writes one bundle for each cluster that fails."""
+    """A part of Up's loop. It writes one bundle for each cluster or pool that fails."""
 
     def __init__(self, loop: Loop, artifacts: Path | None, unchecked: Container[str]) -> None:
         self._loop, self._artifacts, self._unchecked = loop, artifacts, unchecked
@@ -35,35 +36,58 @@ class Diagnostics:
         loop = self._loop
         if not self._artifacts or loop.world.cancellation.requested:
             return
-        for one, record in tracked_clusters(loop):
+        for one in loop.live():
+            if not isinstance(record := one.record, ClusterRecord | PoolRecord):
+                continue
             if (
                 record.failure
                 and record.seen
-                and not record.deleting
+                and not (record.deleting or record.cancelled_at)
                 and one.key not in self._until
             ):
                 self._until[one.key] = loop.now() + LONGEST_SAVE
                 folder = bundle_folder(self._artifacts, record)
-                job = partial(self._write, folder, one, record, record.failure, loop.reader(one))
+                around = (
+                    cluster_around(loop, one.ledger.run, record)
+                    if isinstance(record, PoolRecord)
+                    else None
+                )
+                job = partial(self._write, folder, one, record.failure, loop.reader(one), around)
                 loop.workers.start(_BUNDLES, one.key, job, partial(loop.say, "notice", one.key))
-            if self.saving(one.key):
+            if self._saving(one.key):
                 loop.wake_at(self._until[one.key])
 
-    def saving(self, key: Key) -> bool:
+    def delete_must_wait(self, one: Tracked) -> bool:
+        """A cluster's delete would also take what its pools have to show."""
+        pools = one.ledger.run.pools_of(one.record) if self._until else ()
+        return any(self._saving(record.key) for record in (one.record, *pools))
+
+    def _saving(self, key: Key) -> bool:
         return self._loop.workers.running(_BUNDLES, key) and self._loop.now() < self._until[key]
 
     def saving_any(self) -> bool:
-        return not self._loop.world.cancellation.requested and any(map(self.saving, self._until))
+        return not self._loop.world.cancellation.requested and any(map(self._saving, self._until))
 
     def _write(
-        self, folder: Path, one: Tracked, record: ClusterRecord, failure: Failure, reader: Reader
+        self,
+        folder: Path,
+        one: Tracked,
+        failure: Failure,
+        reader: Reader,
+        around: GkeCluster | None,
     ) -> str:
-        fresh = reader.read(operations=False).found
-        parts = {"cluster": fresh.details if fresh else cluster_of(one), "operation": one.operation}
-        # A cluster that got no machines has nothing to show, and its delete should not wait.
+        """`around` is the cluster, if it is a pool that has failed."""
+        record, fresh = one.record, reader.read(operations=False).found
+        found = fresh or one.found
+        cluster: GkeCluster | None = found.details if found else None
+        if isinstance(record, PoolRecord):
+            only_pool = {"nodePools": [found.details.json] if found else []}
+            cluster = around and replace(around, json={**around.json, **only_pool})
+        parts = {"cluster": cluster, "operation": one.operation}
+        # What got no machines has nothing to show, and its delete should not wait.
         has_nodes = record.ready_at or failure.error_class in ("bringup", "invalid", "unknown")
         ask = has_nodes and record.profile not in self._unchecked
-        server = fresh.details.api_server if fresh and ask else None
+        server = cluster.api_server if cluster and fresh and ask else None
         gke = {name: part.json for name, part in parts.items() if part is not None}
         return save_bundle(self._loop.world, folder, record, failure.message, gke, server)
 
@@ -84,25 +108,31 @@ def save_diagnostics(
         world.say_of("notice", run, record, saved.result())
 
 
-def bundle_folder(artifacts: Path, record: ClusterRecord) -> Path:
+def bundle_folder(artifacts: Path, record: ResourceRecord) -> Path:
     # With `exact_name`, attempts share a name.
     suffix = "" if record.random_name else f"-attempt-{record.attempt}"
-    return artifacts / "diagnostics" / f"{record.name}{suffix}"
+    prefix = f"{record.cluster}-" if isinstance(record, PoolRecord) else ""
+    return artifacts / "diagnostics" / f"{prefix}{record.name}{suffix}"
 
 
 def save_bundle(
     world: World,
     folder: Path,
-    record: ClusterRecord,
+    record: ResourceRecord,
     reason: str,
     gke: Mapping[str, Json],
     api_server: tuple[str, str | None] | None,
 ) -> str:
     """Write the bundle, and return the words that say where it is or why it is not."""
-    title = f"{record.name} in {record.location}"
+    title, pools = f"{record.name} in {record.location}", []
+    if isinstance(record, PoolRecord):
+        title = f"pool {record.name} of {record.cluster}: {record.choice.in_words(record.location)}"
+        pools = [record.name]
     try:
         with world.connect_kube(*api_server) if api_server else contextlib.nullcontext() as kube:
-            summary = health.write_bundle(folder, title=title, reason=reason, gke=gke, kube=kube)
+            summary = health.write_bundle(
+                folder, title=title, reason=reason, gke=gke, kube=kube, pools=pools
+            )
     except (OSError, ProvisionError) as error:
         return f"its diagnostics could not be written: {error}"
     return f"diagnostics are in {summary}"

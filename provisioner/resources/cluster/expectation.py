@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from provisioner.health import Expectation, ExpectedPool
+from provisioner.health.checks.accelerators import NO_GPU_PLUGIN_LABEL
 from provisioner.nested import dig
 from provisioner.policy.pools import Pool, pools_of
+from provisioner.spec import tpu_chips
 
 # From 1.32.2-gke.1297000 on, GKE installs a GPU driver unless it is told not to.
 _AUTOMATIC_DRIVER_SINCE = (1, 32, 3)
@@ -21,23 +24,32 @@ def expectation_of(
     workloads: bool = True,
     verify: bool = True,
     after_setup: bool = False,
+    just_created: bool = False,
 ) -> Expectation:
     """Derive the checks from a Cluster, given as the API's JSON.
 
     `zones` is how many zones the cluster spans, for pools that name none of their own.
     `after_setup` says that the last `setup` command has run, so a GPU driver of the user's is due.
+    `just_created` says that the autoscaler has had no time to shrink a pool.
     """
     pools = [] if dig(cluster, "autopilot", "enabled") else pools_of(cluster, zone_count=zones)
     driverless = [pool for pool in pools if not after_setup and _needs_users_driver(pool, cluster)]
+
+    def expected(pool: Pool) -> ExpectedPool:
+        has_plugin = dig(pool.config, "labels", NO_GPU_PLUGIN_LABEL) != "true"
+        offers_gpus = has_plugin and pool not in driverless
+        needed = ExpectedPool(
+            pool.name,
+            min_nodes=pool.nodes if just_created else _fewest_nodes(pool, zones),
+            gpus=(sum(pool.cards.values()) or None) if offers_gpus else None,
+            tpus=tpu_chips(pool.choice.machine_type) or None,
+        )
+        return _verified(needed, pool, cluster) if verify else needed
+
     return Expectation(
         namespaces=("kube-system",),
         workloads=workloads,
-        pools=tuple(
-            _verified(pool, cluster, zones, has_driver=pool not in driverless)
-            if verify
-            else ExpectedPool(pool.name, _fewest_nodes(pool, zones))
-            for pool in pools
-        ),
+        pools=tuple(map(expected, pools)),
         taints=frozenset(
             (taint["key"], taint.get("value", ""), taint.get("effect", "").title().replace("_", ""))
             for pool in pools
@@ -57,27 +69,22 @@ def _fewest_nodes(pool: Pool, zones: int) -> int:
     return min(pool.nodes, int(scaling.get("totalMinNodeCount") or in_all_zones))
 
 
-def _verified(
-    pool: Pool, cluster: Mapping[str, Any], zones: int, *, has_driver: bool
-) -> ExpectedPool:
+def _verified(needed: ExpectedPool, pool: Pool, cluster: Mapping[str, Any]) -> ExpectedPool:
     max_pods = dig(pool.json, "maxPodsConstraint", "maxPodsPerNode") or dig(
         cluster, "defaultMaxPodsConstraint", "maxPodsPerNode"
     )
-    # Without GKE's device plugin, the GPUs may be offered under another name.
-    has_plugin = dig(pool.config, "labels", "gke-no-default-nvidia-gpu-device-plugin") != "true"
-    return ExpectedPool(
-        name=pool.name,
-        min_nodes=_fewest_nodes(pool, zones),
+    return replace(
+        needed,
         max_nodes=None if dig(pool.json, "autoscaling", "enabled") else pool.nodes,
         machine_type=pool.config.get("machineType") or None,
         vcpus=_vcpus(pool),
         max_pods=int(max_pods or 0) or None,
-        version=_version_number(pool.json.get("version") or cluster.get("initialClusterVersion")),
-        gpus=(sum(pool.cards.values()) or None) if has_driver and has_plugin else None,
+        version=_version_of(pool, cluster),
     )
 
 
-def _version_number(declared: str | None) -> str | None:
+def _version_of(pool: Pool, cluster: Mapping[str, Any]) -> str | None:
+    declared = pool.json.get("version") or cluster.get("initialClusterVersion")
     # A kubelet's -gke.N suffix need not be its pool's, and `latest` declares no number.
     number = re.match(r"\d+\.\d+(\.\d+)?", declared or "")
     return number[0] if number else None
@@ -85,13 +92,15 @@ def _version_number(declared: str | None) -> str | None:
 
 def _needs_users_driver(pool: Pool, cluster: Mapping[str, Any]) -> bool:
     """Return whether the pool has GPUs whose driver GKE does not install."""
-    version = _version_number(cluster.get("initialClusterVersion"))
+    version = _version_of(pool, cluster)
     automatic = not version or tuple(map(int, version.split("."))) >= _AUTOMATIC_DRIVER_SINCE
     default = "DEFAULT" if automatic else "INSTALLATION_DISABLED"
+    # GPUs that only the machine type implies have no driver setting.
+    gpus = pool.config.get("accelerators") or [{} for _ in pool.cards]
     return any(
         (dig(gpu, "gpuDriverInstallationConfig", "gpuDriverVersion") or default)
         == "INSTALLATION_DISABLED"
-        for gpu in pool.config.get("accelerators") or ()
+        for gpu in gpus
     )
 
 

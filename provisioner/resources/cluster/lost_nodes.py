@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -49,9 +50,13 @@ def _look(
     cluster = read_own(world, run, record)
     if not (cluster and cluster.api_server):
         return None
-    pools = expectation_of(cluster.json, zones=cluster.zones).pools or ()
+    unused = run.unused_pool_names(record)
+    declared = expectation_of(cluster.json, zones=cluster.zones).pools or ()
+    pools = [pool for pool in declared if pool.name not in unused]
+    lingering = (one for one in run.pools_of(record) if (one.gone_at or math.inf) > since)
+    ignored = {one.name for one in lingering if one.seen} & unused
     with world.connect_kube(*cluster.api_server) as kube:
-        losses = health.lost_nodes(kube.within(_LOOK_SECONDS), pools, since)
+        losses = health.lost_nodes(kube.within(_LOOK_SECONDS), pools, since, ignored)
     if not losses:
         return None
     more = f"; and {len(losses) - _MAX_NAMED} more" if len(losses) > _MAX_NAMED else ""

@@ -112,6 +112,11 @@ class PoolRecord(ResourceRecord):
         """Whether this is the try that its cluster got. The others are doomed as redundant."""
         return self.ready_at is not None and self.doom != "redundant"
 
+    @property
+    def in_use(self) -> bool:
+        """Whether it has won, and is meant to stay for as long as its cluster does."""
+        return self.won and self.wanted
+
 
 # By the `kind` that a ledger stores with each record.
 RECORD_KINDS: dict[str, type[ResourceRecord]] = {

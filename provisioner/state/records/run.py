@@ -246,6 +246,11 @@ class RunRecord:
         """Return every try of each pool that is created on its own in the cluster."""
         return [pool for pool in self.pools if cluster.token in pool.prerequisites]
 
+    def unused_pool_names(self, cluster: ResourceRecord) -> frozenset[str]:
+        """Return GKE's names of the cluster's tries that are unfinished, failed or redundant."""
+        tries = self.pools_of(cluster)
+        return frozenset(one.name for one in tries) - {one.name for one in tries if one.in_use}
+
     def has_all_pools(self, cluster: ResourceRecord) -> bool:
         """Whether each pool that is created on its own in the cluster has a ready try."""
         if not (routes := self.entry_of(self.attempts[cluster.attempt - 1]).pools):

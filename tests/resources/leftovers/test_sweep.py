@@ -130,7 +130,7 @@ def test_noting_at_readiness_takes_no_time(monkeypatch):
 
     took, identity = ready_after()
     assert identity.kube_system_uid
-    monkeypatch.setattr("provisioner.resources.cluster.readiness.note_meanwhile", lambda *_: list)
+    monkeypatch.setattr("provisioner.resources.readiness.clusters.note_meanwhile", lambda *_: list)
     assert ready_after() == (took, None)
 
 

@@ -10,15 +10,17 @@ from pathlib import Path
 from provisioner.engine.loop import Loop, Tracked
 from provisioner.engine.workers import Lane
 from provisioner.engine.world import World
-from provisioner.errors import Failure, NotReadyError, ProvisionError
+from provisioner.errors import NotReadyError, ProvisionError
 from provisioner.gke.resources import GkeCluster
-from provisioner.health.readiness import GIVE_UP_POLLS, STILL_RECONCILING
-from provisioner.policy.observations import Failed, Observation, Ready, SetUp
+from provisioner.health.readiness import GIVE_UP_POLLS, STEADY_POLLS, STILL_RECONCILING
+from provisioner.policy.observations import Observation, Ready, SetUp
 from provisioner.policy.up import may_be_checked
-from provisioner.resources.cluster.check import check_cluster
-from provisioner.resources.cluster.commands import Cancelled, ClusterTask, command_env, save_output
+from provisioner.resources.cluster.commands import ClusterTask, command_env, save_output
 from provisioner.resources.cluster.identity import note_meanwhile
 from provisioner.resources.cluster.tracking import cluster_of, tracked_clusters
+from provisioner.resources.readiness.check import check_cluster
+from provisioner.resources.readiness.outcome import Result, record_failure, result_of
+from provisioner.resources.readiness.pools import PoolChecks
 from provisioner.results import EventKind
 from provisioner.spec import Profile, Spec
 from provisioner.state.records import ClusterRecord, Key, RunRecord
@@ -41,6 +43,7 @@ class ReadinessChecks:
         self._profiles = {profile.name: profile for profile in spec.up}
         # The profiles whose clusters are taken to be ready once GKE says that they run.
         self.unchecked = frozenset(p.name for p in spec.up if not (enabled and p.readiness))
+        self.pools = PoolChecks(loop, spec, self.unchecked)
         self._tasks: dict[Key, ClusterTask] = {}
         # A resumed run's clusters may have broken since, so only this process's checks count.
         self._passed = set(passed)
@@ -68,7 +71,7 @@ class ReadinessChecks:
             elif (
                 cluster and cluster.api_server and not self._loop.workers.running(_CHECKS, one.key)
             ):
-                if self._began_reconciling(one.key, cluster):
+                if self._began_reconciling(run, record, cluster):
                     self._passed.discard(one.key)
                 won = run.attempts[record.attempt - 1].outcome == "won"
                 may_set_up = won and one.key not in not_to_set_up
@@ -76,17 +79,22 @@ class ReadinessChecks:
                     self._start(one, record, cluster)
 
     def close(self) -> None:
+        self.pools.close()
         for task in self._tasks.values():
             task.cancel()
 
     def _has_passed(self, record: ClusterRecord) -> bool:
         return record.key in self._passed or record.profile in self.unchecked
 
-    def _began_reconciling(self, key: Key, cluster: GkeCluster) -> bool:
+    def _began_reconciling(
+        self, run: RunRecord, record: ClusterRecord, cluster: GkeCluster
+    ) -> bool:
         """A cluster that has passed may wait long for the others, and GKE may change it then."""
-        read_since = self._read_at_pass.get(key, cluster) is not cluster
-        gave_up = (key, STILL_RECONCILING) in self._warned
-        return read_since and cluster.status == "RECONCILING" and not gave_up
+        read_since = self._read_at_pass.get(record.key, cluster) is not cluster
+        gave_up = (record.key, STILL_RECONCILING) in self._warned
+        if gave_up or not read_since:
+            return False
+        return cluster.reconciling_apart_from(run.unused_pool_names(record))
 
     def _start(self, one: Tracked, record: ClusterRecord, cluster: GkeCluster) -> None:
         loop, key = self._loop, record.key
@@ -109,7 +117,7 @@ class ReadinessChecks:
             # The identity shares the ledger write of the check's result, so it costs no time.
             step, identity = steps.wait_until_ready, note_meanwhile(loop.world, cluster)
         ended = partial(self._ended, record, identity)
-        loop.workers.start(_CHECKS, key, partial(_result_of, step), ended)
+        loop.workers.start(_CHECKS, key, partial(result_of, step), ended)
 
     def _say(self, kind: EventKind, key: Key, line: str) -> None:
         if kind == "progress":
@@ -125,16 +133,10 @@ class ReadinessChecks:
         self,
         record: ClusterRecord,
         identity: Callable[[], list[Observation]],
-        result: Observation | ProvisionError | None,
+        result: Result,
     ) -> None:
         if isinstance(result, ProvisionError):
-            # Only the first line is stored: the rest may hold log lines and command output.
-            first, _, rest = str(result).partition("\n")
-            local_fault = isinstance(result, NotReadyError) and result.error_class == "bringup"
-            failure = Failure(result.error_class, f"{record.name}: {first}", final=not local_fault)
-            self._loop.observe(record.key, [Failed(failure), *identity()])
-            if rest:
-                self._loop.say("warning", record.key, str(result))
+            record_failure(self._loop, record, result, *identity())
         elif result is not None:
             self._passed.add(record.key)
             self._read_at_pass[record.key] = cluster_of(self._loop.tracked[record.key])
@@ -157,8 +159,16 @@ class _Steps:
     say: Callable[[EventKind, str], None]
 
     def wait_until_ready(self) -> Observation:
-        self._wait(all_namespaces=False, after_setup=self.record.set_up)
+        calm_passes = 1 if self._has_waited_for_pools() else None
+        self._wait(all_namespaces=False, after_setup=self.record.set_up, calm_passes=calm_passes)
         return Ready()
+
+    def _has_waited_for_pools(self) -> bool:
+        """Whether a pool has just passed, and the cluster has run for as long as a check takes."""
+        now, ran_at = self.world.runtime.now(), self.record.ended_at
+        watch = (STEADY_POLLS - 1) * self.run.timing.poll
+        times = (pool.ready_at or 0 for pool in self.run.pools_of(self.record) if pool.in_use)
+        return ran_at is not None and ran_at <= now - watch <= max(times, default=0)
 
     def set_up(self) -> Observation:
         with command_env(self.world, self.run, self.record, self.cluster, self.artifacts) as env:
@@ -177,7 +187,9 @@ class _Steps:
                     raise ProvisionError(f"after {label}: {error}", error.error_class) from None
         return SetUp()
 
-    def _wait(self, *, all_namespaces: bool, after_setup: bool) -> None:
+    def _wait(
+        self, *, all_namespaces: bool, after_setup: bool, calm_passes: int | None = None
+    ) -> None:
         if self.checked:
             check_cluster(
                 self.world,
@@ -187,16 +199,8 @@ class _Steps:
                 self.profile,
                 say=self.say,
                 sleep=self.task.sleep,
+                calm_passes=calm_passes,
                 all_namespaces=all_namespaces,
                 after_setup=after_setup,
                 wait_for_gke_until=self.wait_for_gke_until,
             )
-
-
-def _result_of(step: Callable[[], Observation]) -> Observation | ProvisionError | None:
-    try:
-        return step()
-    except Cancelled:
-        return None
-    except ProvisionError as error:
-        return error
