@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from provisioner.errors import ErrorClass
-from provisioner.policy.failures import evidence_of, explained
+from provisioner.policy.failures import explained
 from provisioner.state.choice import Choice, supplies
 from provisioner.state.records import AttemptRecord, PoolRecord, RunRecord
 
@@ -87,7 +87,7 @@ def pool_error(run: RunRecord, pool: PoolRecord) -> ErrorClass | None:
         return None
     # A create that we cancelled ends in an error that says nothing about the machines.
     if pool.failure and pool.cancelled_at is None and pool.failure.error_class != "interrupted":
-        return explained(pool.failure, evidence_of(pool)).error_class
+        return explained(pool.failure, pool).error_class
     return "stockout" if pool.evidence else None
 
 

@@ -19,8 +19,8 @@ def hardware_faults(nodes: NodeSettings) -> Faults:
     if nodes.disk_type and refuses_disk(machine, nodes.disk_type):
         problem = f"{machine} cannot boot from {nodes.disk_type}."
         yield nodes.where("disk_type"), f"{problem} Give another, or disk_type: null."
-    if problem := _gpu_problem(nodes, machine):
-        yield nodes.where("accelerators"), problem
+    if gpu_problem := _gpu_problem(nodes, machine):
+        yield nodes.where("accelerators"), gpu_problem
     if nodes.named_reservation and nodes.any_zone:
         yield (
             nodes.where("reservation"),
