@@ -1,4 +1,4 @@
-"""A smoke test of a network, NAT, a firewall rule, leftovers and, with BOSKOS_URL, a lease.
+"""A smoke test of a network, NAT, a firewall rule, leftovers, pools and, with BOSKOS_URL, a lease.
 
 What it prints names no project, account or address. The full log goes to live.log.
 """
@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import logging
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -14,8 +15,10 @@ from pathlib import Path
 from unittest import mock
 
 import kubernetes
+import tenacity
 
 import provisioner
+from provisioner.durations import parse_duration
 from provisioner.gke.client import CallError
 from provisioner.gke.compute import Compute, path_of
 from provisioner.gke.google_transport import GoogleTransport
@@ -23,6 +26,8 @@ from provisioner.gke.resources import Address
 from provisioner.gke.transport import ErrorReply
 from provisioner.runs.operations import extend_runs
 from provisioner.runs.workspace import Workspace
+from tests.live.pools.probe import SMALL, Probe
+from tests.live.pools.survey import Survey, emulator_defaults
 from tests.live.unknowns import NOT_TRIED, Exchange, answers
 
 HERE = Path(__file__).parent
@@ -117,6 +122,35 @@ def use_a_network(workload, exchanges):
     return cleanup.leftovers
 
 
+def use_pools(survey, zone, scarce):
+    """The questions' pools are in no ledger, but they go with this cluster, which is in one."""
+    profile = {"name": "pools", "location": zone, "machine_type": SMALL, "num_nodes": 1}
+    profile |= {"disk_size_gb": 50, "create_network": True}
+    poll = parse_duration(os.environ.get("POLL", "5s"))
+    workspace = Workspace()
+    gke = workspace.world.gke(poll=poll)
+    with step("Up, for the questions about pools"):
+        run = provisioner.up({"ttl": "6h", "timing": {"poll": poll}, "up": [profile]})
+    try:
+        (cluster,) = run.clusters
+        at = Address(cluster.project, cluster.location, cluster.name)
+
+        # GKE may restart a zonal control plane as its pools change.
+        @tenacity.retry(
+            stop=tenacity.stop_after_delay(120 * poll), wait=tenacity.wait_fixed(poll), reraise=True
+        )
+        def read_nodes():
+            with cluster.api_client() as client:
+                listed = kubernetes.client.CoreV1Api(client).list_node(_request_timeout=30)
+                return client.sanitize_for_serialization(listed.items)
+
+        with step("Pools that are created, changed and deleted"):
+            survey.ask(Probe(gke, workspace.runtime, at, read_nodes, poll), scarce)
+    finally:
+        with step("Down, with any pools that are left"):
+            provisioner.down(run.id, timeout="90m")
+
+
 def use_a_lease(url):
     profile = {"name": "smoke", "location": "us-central1-b", "machine_type": "e2-standard-2"}
     profile |= {"num_nodes": 1, "disk_size_gb": 50}
@@ -129,23 +163,41 @@ def use_a_lease(url):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.live", description=__doc__)
     parser.add_argument("--no-workload", action="store_true", help="start no pod or load balancer")
+    parser.add_argument("--only", choices=("network", "pools"), help="run just this part")
+    parser.add_argument("--zone", default="us-central1-b", help="where to ask about pools")
+    parser.add_argument(
+        "--scarce",
+        metavar="MACHINE",
+        help="a machine type that the zone is likely to be out of, for the questions about"
+        " stockouts. They take up to two hours, and the machine is billed if it is there",
+    )
     options, exchanges, leftovers, failed = parser.parse_args(), [], None, False
     logging.basicConfig(filename=LOG, level=logging.INFO, format="%(asctime)s %(message)s")
+    # A cancelled CI job must reach the `finally` clauses that delete its clusters.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    survey = Survey()
     try:
-        with recording(exchanges):
-            leftovers = use_a_network(not options.no_workload, exchanges)
-        if url := os.environ.get("BOSKOS_URL"):
+        if options.only != "pools":
+            with recording(exchanges):
+                leftovers = use_a_network(not options.no_workload, exchanges)
+        if options.only != "network":
+            use_pools(survey, options.zone, options.scarce)
+        if not options.only and (url := os.environ.get("BOSKOS_URL")):
             use_a_lease(url)
     except Exception as error:
         logging.exception("The smoke test failed.")
         print(f"  failed with {getattr(error, 'error_class', type(error).__name__)}: see {LOG}")
         failed = True
     where = "another endpoint than Google's" if os.environ.get("PROVISION_ENDPOINT") else "GKE"
-    print(f"\nSeen on {where}:")
-    for question, answer in answers(exchanges, leftovers):
-        print(f"  {question}: {answer}")
+    if options.only != "pools":
+        print(f"\nSeen on {where}:")
+        for question, answer in answers(exchanges, leftovers):
+            print(f"  {question}: {answer}")
+    if survey.answers or survey.stopped:
+        lines = survey.lines(emulator_defaults(options.zone, options.scarce))
+        print(f"\nPools on {where} [and by default on the emulator]:", *lines, sep="\n  ")
     print("\nNot tried:", *NOT_TRIED, sep="\n  ")
-    return failed
+    return failed or survey.failed
 
 
 if __name__ == "__main__":

@@ -19,6 +19,8 @@ NOT_TRIED = (
     "Whether a webhook needs the control-plane rule where there is no master range",
     "Whether GKE removes snapshots, Gateways and later nodes' routes",
     "Whether a Gateway's parts name their cluster",
+    "How long a cluster without nodes takes to create",
+    "How capacityWaitDuration, bestEffortProvisioning and live updates of a pool behave",
 )
 _STOCKOUT = re.compile("STOCKOUT|RESOURCE_POOL_EXHAUSTED|enough resources")
 
