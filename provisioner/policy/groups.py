@@ -59,7 +59,9 @@ class Group:
 
 
 def is_failed_spare(attempt: AttemptRecord) -> bool:
-    return attempt.cause == "spare" and attempt.outcome not in (None, "won")
+    """A further pool would have failed on a new cluster too, so that is not the spare's fault."""
+    lost = attempt.outcome not in (None, "won")
+    return attempt.cause == "spare" and lost and not attempt.failed_pool
 
 
 def groups_of(spec: Spec, run: RunRecord) -> tuple[Group, ...]:

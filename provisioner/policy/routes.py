@@ -39,7 +39,7 @@ def with_pools_ordered(
         if profile.shuffle:
             entries = _sorted_among(entries, lambda one: one.variant, lambda one: draw())
         entries = _sorted_among(entries, lambda one: one.variant, noted_at.__getitem__)
-        return replace(route, entries=tuple(entries))
+        return replace(route, entries=tuple(entries), lately_empty=all(noted_at.values()))
 
     return replace(entry, pools=tuple(map(ordered, entry.pools, separate_choices(profile, entry))))
 

@@ -37,9 +37,16 @@ class SendState:
 
 
 def record_sends(
-    run: RunRecord, sends: Mapping[Key, SendState], undeletable: Container[Key], now: float
+    run: RunRecord,
+    sends: Mapping[Key, SendState],
+    undeletable: Container[Key],
+    now: float,
+    busy: frozenset[str] = frozenset(),
 ) -> RunRecord:
-    """Count one more send, with the time that it must go by, for each create that is due."""
+    """Count one more send, with the time that it must go by, for each create that is due.
+
+    A create waits for as long as the token of something that it needs is in `busy`.
+    """
 
     def change(record: Record) -> Record:
         if not needs_send(record) or not serves_an_open_attempt(run, record):
@@ -47,7 +54,7 @@ def record_sends(
         if any(token not in run.by_token for token in record.prerequisites + record.uses):
             message = f"{record.name} depends on a resource that the run's ledger lacks."
             return replace(record, failure=Failure("unknown", message, final=True))
-        if not needs_are_running(run, record):
+        if not needs_are_running(run, record) or busy.intersection(record.prerequisites):
             return record
         for other in _earlier_namesakes(run, record):
             return _fail_for_taken_name(record, other) if other.key in undeletable else record

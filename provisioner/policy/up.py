@@ -42,6 +42,8 @@ class Snapshot:
     sends: Mapping[Key, SendState]
     ending: Ending | None
     handed_over: HandedOver | None
+    # The tokens of the claimed clusters that do not have the job's labels yet.
+    relabelling: frozenset[str] = frozenset()
 
 
 def decide(run: RunRecord, snapshot: Snapshot) -> RunRecord:
@@ -58,7 +60,7 @@ def decide(run: RunRecord, snapshot: Snapshot) -> RunRecord:
     run = _ready_unchecked(run, snapshot.unchecked, now)
     groups, seed = snapshot.groups, snapshot.seed
     run = fail_over(run, groups, now, seed, undeletable, snapshot.obstacles, keep=keep)
-    return record_sends(run, snapshot.sends, undeletable, now)
+    return record_sends(run, snapshot.sends, undeletable, now, snapshot.relabelling)
 
 
 def is_sound(run: RunRecord, record: ClusterRecord) -> bool:

@@ -177,6 +177,7 @@ class _Up:
             undeletable=frozenset(one.key for one in loop.live() if one.undeletable),
             obstacles=self._obstacles.snapshot(),
             sends=self._sender.snapshot(),
+            relabelling=self._claim_labels.unfinished(self._ledger.run),
             ending=giving_up.ending,
             handed_over=result if isinstance(result, policy.HandedOver) else None,
         )

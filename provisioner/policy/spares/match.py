@@ -37,7 +37,7 @@ def why_never(spec: Spec) -> str | None:
 
 
 def stock_id(spec: Spec, projects: Mapping[str, str], endpoint: str) -> str:
-    """Specs that differ only in names, labels, commands and timing share a stock."""
+    """Specs share a stock if only names, labels, commands, timing or separate pools differ."""
     profiles = [
         (projects[p.name], p.count, [(one.location, _content(one.settings)) for one in p.places])
         for p in spec.up
@@ -86,17 +86,15 @@ def known_places(stock: StockRecord, spec: Spec) -> list[dict[int, Place]]:
 
     The store holds only digests, so a process can order a spare only at these places.
     """
-    known = []
+    known: list[dict[int, Place]] = []
     for theirs, ours in zip(stock.profiles, spec.up, strict=True):
-        own = [(digests(place.settings, stock.id), place) for place in reversed(ours.places)]
-        known.append(
-            {
-                index: _as_stocked(place, stocked)
-                for index, stocked in enumerate(theirs.places)
-                for found, place in own
-                if found == stocked.settings
-            }
-        )
+        own = [(digests(place.settings, stock.id), place) for place in ours.places]
+        known.append({})
+        for index, stocked in enumerate(theirs.places):
+            if alike := [place for found, place in own if found == stocked.settings]:
+                # The further pools may differ by location, and they narrow the zones to try.
+                there = (place for place in alike if _overlap(place.location, stocked.location))
+                known[-1][index] = _as_stocked(next(there, alike[0]), stocked)
     return known
 
 
@@ -105,9 +103,11 @@ def spec_for_spare(stock: StockRecord, spec: Spec, names: Sequence[str]) -> Spec
     profiles = []
     rows = zip(stock.profiles, spec.up, names, known_places(stock, spec), strict=True)
     for theirs, ours, name, known in rows:
-        # An unknown place only keeps the indexes in line. No route includes it.
+        # An unknown place only keeps the indexes in line, and no route includes it. Its overrides
+        # differ from all others, so that it takes no zone from a known place.
+        unknown = replace(ours.places[0], overrides="unknown")
         places = [
-            known.get(index) or _as_stocked(ours.places[0], stocked)
+            known.get(index) or _as_stocked(unknown, stocked)
             for index, stocked in enumerate(theirs.places)
         ]
         plain = ours.model_copy(update={"name": name, "setup": (), "teardown": ()})

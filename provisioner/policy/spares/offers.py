@@ -12,8 +12,8 @@ from provisioner.policy.outcomes import as_time
 from provisioner.policy.ownership import Found, owner_of
 from provisioner.policy.sends import needs_send
 from provisioner.policy.spares.match import digests
-from provisioner.state.records import ClusterRecord, Key, RunRecord
-from provisioner.state.spares import SpareRecord, StockRecord
+from provisioner.state.records import ClusterRecord, Key, RouteEntry, RunRecord
+from provisioner.state.spares import SpareRecord, StockPlace, StockRecord
 
 # A create that has run for longer than this is probably in a stockout that nothing shows.
 UNFINISHED_LIMIT = 600.0
@@ -145,12 +145,13 @@ def _pick(
         if len(records) < len(wanted):
             continue
         entry = theirs.route[their_index]
-        route_index = _route_index_of(
-            job, group, entry.location, places[entry.spec_index].settings, stock.id
-        )
+        route_index = _route_index_of(job, group, entry, places[entry.spec_index], stock.id)
         conditions = {condition(run, record, shown) for record in records.values()}
         if route_index is None:
-            why = f"in {entry.location}, which this spec does not ask for with those settings"
+            where = entry.zone or entry.location
+            why = f"in {where}, which this spec does not ask for with those settings"
+        elif pool := _pool_likely_to_starve(job.profile(group.profile.name).route, route_index):
+            why = f"in {entry.location}, where the stockout board shows no room for pool {pool}"
         elif unusable := conditions - {"running", "creating"}:
             why = min(unusable)
         else:
@@ -160,10 +161,19 @@ def _pick(
 
 
 def _route_index_of(
-    job: RunRecord, group: Group, location: str, settings: Mapping[str, str], stock: str
+    job: RunRecord, group: Group, theirs: RouteEntry, place: StockPlace, stock: str
 ) -> int | None:
+    """Find the job's entry with the spare's location, default pool and zone of `any`."""
     for route_index, entry in enumerate(job.profile(group.profile.name).route):
         own = group.profile.places[entry.spec_index].settings
-        if entry.location == location and digests(own, stock) == settings:
+        same_zones = (entry.location, entry.zone) == (theirs.location, theirs.zone)
+        if same_zones and digests(own, stock) == place.settings:
             return route_index
     return None
+
+
+def _pool_likely_to_starve(route: Sequence[RouteEntry], index: int) -> str | None:
+    """A spare holds none of a further pool's machines, so it must not draw the job from them."""
+    if any(pool.lately_empty for pool in route[0].pools):
+        return None
+    return next((pool.pool for pool in route[index].pools if pool.lately_empty), None)

@@ -1,7 +1,8 @@
 """Replaces a spare's labels with those of the run that has claimed it.
 
 GKE refuses to delete a cluster while it is relabelling it, and without the ledger only the labels
-lead to the run. So this ends before `setup` starts and before the run is handed over.
+lead to the run. So this ends before `setup` starts and before the run is handed over. It also ends
+before any further pool is sent, since a starved pool could block the relabel for 35 minutes.
 """
 
 from __future__ import annotations
@@ -46,9 +47,18 @@ class ClaimLabels:
                 if labels.is_spare(cluster.labels.get(labels.RUN, "")):
                     job = partial(put_on_own_labels, self._loop.world, self._spec, run, record)
                     self._loop.workers.start(_RELABELS, one.key, job, lambda _: None)
+                else:
+                    # Its pools may now be sent.
+                    self._loop.workers.wake()
 
     def changing(self) -> set[Key]:
         return {key for key in self._tried if self._loop.workers.running(_RELABELS, key)}
+
+    def unfinished(self, run: RunRecord) -> frozenset[str]:
+        """Return the tokens of the claimed clusters whose relabel is under way or still to come."""
+        claimed = (c for c in run.clusters if run.attempts[c.attempt - 1].cause == "spare")
+        finished = self._tried - self.changing()
+        return frozenset(one.token for one in claimed if one.key not in finished)
 
 
 def put_on_own_labels(world: World, spec: Spec, run: RunRecord, record: ClusterRecord) -> None:

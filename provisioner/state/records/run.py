@@ -64,6 +64,8 @@ class PoolRoute:
 
     pool: str
     entries: tuple[PoolRouteEntry, ...]
+    # Each of them had a note on the stockout board when the run began.
+    lately_empty: bool = False
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from provisioner.policy.pools import requested_pools
 from provisioner.policy.spares import match
 from provisioner.resources import new_loop
 from provisioner.results import Cleanup, CleanupError, UpError
-from provisioner.spec import Spec, Timing
+from provisioner.spec import Spec, Timing, in_zone, region_of
 from provisioner.spec.profile import MAX_CLUSTERS
 from provisioner.state.ledger import Ledger
 from provisioner.state.spares import SlotId, StockRecord, update_stock
@@ -182,7 +182,10 @@ def _cost(spec: Spec, stock: StockRecord) -> str:
         return "keeping no spares"
     machines = Counter[str]()
     for profile in spec.up:
-        for pool in requested_pools(profile.places[0].settings, profile.location):
+        # With `any`, the nodes are in one zone, and which one does not change their number.
+        location = profile.location
+        settings = in_zone(profile.places[0].settings, location, f"{region_of(location)}-a")
+        for pool in requested_pools(settings, location):
             machines[pool.choice.machine] += pool.nodes * profile.count * stock.count
     clusters = stock.count * sum(profile.count for profile in spec.up)
     nodes = ", ".join(f"{count} {name}" for name, count in sorted(machines.items()))
