@@ -15,7 +15,6 @@ from provisioner.engine.deadlines import side_by_side
 from provisioner.engine.world import World
 from provisioner.errors import ProvisionError
 from provisioner.spec import Profile, Spec
-from provisioner.spec.values.locations import is_wildcard
 from provisioner.state.local import LocalStore
 
 _THREADS = 32
@@ -31,6 +30,7 @@ class Check:
     project: str | None = None
     profile: str | None = None
     location: str | None = None
+    fallback: str | None = None
     # A check that has run has at least one verdict, and one for each problem that it found.
     verdicts: list[Verdict] = field(default_factory=list)
 
@@ -82,7 +82,7 @@ def _routes(
 
 
 def _of_projects(reads: Reads, spec: Spec, routes: Sequence[Sequence[Site]]) -> Iterator[Check]:
-    sites = [site for route in routes for site in route]
+    sites = [one for route in routes for site in route for one in _with_fallbacks(site)]
     for project, needs in needs_by_project(spec, sites).items():
         # The host of a Shared VPC has no clusters of its own.
         here = [site for site in sites if site.project == project]
@@ -98,18 +98,27 @@ def _of_projects(reads: Reads, spec: Spec, routes: Sequence[Sequence[Site]]) -> 
 
 
 def _of_locations(reads: Reads, routes: Sequence[Sequence[Site]]) -> Iterator[Check]:
-    tried = [[site for site in route if not is_wildcard(site.location)] for route in routes]
+    tried = [[site for site in route if site.has_zone] for route in routes]
     first_sites = quota.FirstSites([route[0] for route in tried if route])
     for route, usable in zip(routes, tried, strict=True):
-        for site in route:
+        for site, one in ((s, each) for s in route for each in _with_fallbacks(s)):
+            # A pool's fallback starts in the same cluster, so no failed cluster overlaps with it.
+            before = usable[: usable.index(site)] if site.has_zone and one is site else []
             asks = {
-                "version": partial(offers.check_version, reads, site),
-                "machines": partial(offers.check_machines, reads, site),
-                "network": partial(network.check_network, reads, site),
-                "quota": partial(quota.check_quota, reads, site, usable, first_sites),
+                "version": partial(offers.check_version, reads, one),
+                "machines": partial(offers.check_machines, reads, one),
+                "network": partial(network.check_network, reads, one),
+                "quota": partial(quota.check_quota, reads, one, before, first_sites),
             }
-            for name in asks if site in usable else ["machines"]:
-                yield Check(name, asks[name], site.project, site.profile.name, site.location)
+            names = ["machines", "quota"] if one.fallback else list(asks)
+            for name in ["machines"] if one.without_zone or not one.has_zone else names:
+                where = one.project, one.profile.name, one.location, one.fallback
+                yield Check(name, asks[name], *where)
+
+
+def _with_fallbacks(site: Site) -> list[Site]:
+    """The default pool's fallbacks have the same further pools, which are checked once."""
+    return [site, *(() if site.fallback else site.with_each_fallback())]
 
 
 def _run(world: World, checks: Sequence[Check], until: float) -> None:

@@ -16,7 +16,6 @@ from provisioner.gke.zones import is_ai_zone
 from provisioner.policy.pools import choices_of
 from provisioner.spec import choose_release
 from provisioner.spec.request.body import ZONES_OF_A_REGION
-from provisioner.spec.values.locations import is_wildcard
 
 _NAMED_ZONES = 4
 _CHECK_THE_NAME = "Check the location's name. `gcloud compute zones list` shows the zones."
@@ -48,10 +47,8 @@ def check_version(reads: Reads, site: Site) -> Iterator[Verdict]:
 
 
 def check_machines(reads: Reads, site: Site) -> Iterator[Verdict]:
-    if is_wildcard(site.location):
-        machines = ", ".join(sorted({pool.choice.machine for pool in site.pools}))
-        problem = f"No zone of {site.region} is up and offers {machines}."
-        yield failed(problem, "Choose another region, or other machines.")
+    if site.without_zone or not site.has_zone:
+        yield _no_zone(reads, site)
         return
     region = reads.compute(f"projects/{site.project}/regions/{site.region}")
     if region is None:
@@ -85,6 +82,19 @@ def check_machines(reads: Reads, site: Site) -> Iterator[Verdict]:
         faults.append(unchecked(problem, "Set `node_locations` to zones that are up."))
     names = ", ".join(dict.fromkeys(name for _, name, _ in wanted))
     yield from faults or [passed(f"{names} on offer")]
+
+
+def _no_zone(reads: Reads, site: Site) -> Verdict:
+    """Up passes over a fallback that this region lacks, but one that all regions lack is a typo."""
+    choices = choices_of(site.without_zone)
+    machines = ", ".join(sorted({choice.machine for choice in choices}))
+    problem = f"No zone of {site.region} is up and offers {machines}"
+    names = [("machineTypes", one.machine_type) for one in choices]
+    names += [("acceleratorTypes", card) for one in choices for card in one.accelerators]
+    lists = (reads.compute_list(site.project, f"aggregated/{kind}", name) for kind, name in names)
+    if site.fallback and all(one.items for one in lists):
+        return passed(f"{problem}, so this fallback is passed over.")
+    return failed(f"{problem}.", "Choose another region, or other machines.")
 
 
 def _check_offer(

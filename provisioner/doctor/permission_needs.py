@@ -37,6 +37,7 @@ _RELABELLING = Need(
     ("container.clusters.update",),
     required=False,
 )
+_POOLS = Need("creating and deleting node pools", _CLUSTER_ADMIN, ("container.clusters.update",))
 _EARLY_WARNING = Need(
     "seeing a stockout early", _VIEWER, ("compute.instanceGroupManagers.get",), required=False
 )
@@ -144,7 +145,8 @@ def _needs(spec: Spec, site: Site) -> Iterator[tuple[str, Need]]:
         _DNS_ENDPOINT: waits and settings.dns_endpoint,
         **dict.fromkeys((_NETWORK, *_PLUMBING), settings.create_network),
         _NAT: settings.nat,
-        _RELABELLING: True,
+        _POOLS: bool(site.further),
+        _RELABELLING: not site.further,
         _EARLY_WARNING: True,
         _REPORTING_LEFTOVERS: spec.leftovers in ("report", "delete"),
         **dict.fromkeys(_DELETING_LEFTOVERS, spec.leftovers == "delete"),

@@ -49,9 +49,9 @@ class FirstSites:
 
 
 def check_quota(
-    reads: Reads, site: Site, route: Sequence[Site], first_sites: FirstSites
+    reads: Reads, site: Site, earlier: Sequence[Site], first_sites: FirstSites
 ) -> Iterator[Verdict]:
-    """`route` is all of the profile's sites in order, including `site`."""
+    """`earlier` are the sites that the profile tries before this one."""
     region = reads.compute(f"projects/{site.project}/regions/{site.region}") or {}
     quotas = _quotas(region)
     limits = {metric: quota.limit for metric, quota in quotas.items()}
@@ -60,13 +60,15 @@ def check_quota(
     quotas |= yield from _project_quotas(reads, site)
 
     # A failed cluster holds its quota until it has been deleted, and so does one that is racing.
-    position, profile = route.index(site), site.profile
+    profile = site.profile
     overlap = 1 if profile.hedge_after is None else max(profile.max_parallel - 1, 1)
-    before = route[max(position - overlap, 0) : position]
+    before = earlier[-overlap:]
     own = needs_of(site, limits)
     # The other profiles come up at the same time, each in its first location.
-    others = first_sites.taken(site, limits) - _taken(route[:1], site, limits)
-    beside = [one for one in first_sites.in_project(site.project) if one is not route[0]]
+    firsts = first_sites.in_project(site.project)
+    beside = [one for one in firsts if one.profile is not profile]
+    own_first = [one for one in firsts if one.profile is profile]
+    others = first_sites.taken(site, limits) - _taken(own_first, site, limits)
     alone, with_failover = (
         others + _taken(sites, site, limits) + network_needs([*beside, *sites])
         for sites in ([site], [site, *before])

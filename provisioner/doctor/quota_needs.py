@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from provisioner.doctor.sites import Site
 from provisioner.policy.pools import Pool
+from provisioner.spec import tpu_chips
 
 PROJECT_WIDE = (
     *("CPUS_ALL_REGIONS", "GPUS_ALL_REGIONS"),
@@ -18,13 +19,6 @@ PROJECT_WIDE = (
 _ON_PLAIN_CPUS = ("E2", "N1", "F1", "G1", "CUSTOM")
 _WITH_OWN_CPUS = ("N2", "N2D", "T2D", "T2A", "C2", "C2D", "C3", "M1", "M2", "M3")
 _ONLY_GPU_QUOTA = ("A2", "A3", "A4", "A4X", "G2", "G4")
-_BUILT_IN_GPUS = {
-    "a2-highgpu": "nvidia-tesla-a100",
-    "a2-megagpu": "nvidia-tesla-a100",
-    "a2-ultragpu": "nvidia-a100-80gb",
-    "g2-standard": "nvidia-l4",
-}
-_G2_CARDS_BY_VCPUS = {24: 2, 48: 4, 96: 8}
 _DISKS = {"pd-standard": "DISKS_TOTAL_GB", "pd-balanced": "SSD_TOTAL_GB", "pd-ssd": "SSD_TOTAL_GB"}
 # GKE makes at least these for each cluster: -all, -vms, -inkubelet and -exkubelet.
 _GKE_FIREWALL_RULES = 4
@@ -42,6 +36,8 @@ def needs_of(site: Site, limits: Mapping[str, float]) -> Needs:
     needs, count = Needs(), site.profile.count
     if site.settings.autopilot:
         needs.unreadable.append("the nodes that Autopilot chooses")
+    if any(pool.choice.purchase == "flex_start" for pool in site.pools):
+        needs.unreadable.append("flex-start nodes, which come later")
     for pool in (pool for pool in site.pools if pool.nodes):
         for metric, amount in _per_node(pool, needs.unreadable):
             spot = "PREEMPTIBLE_CPUS" if metric.endswith("CPUS") else f"PREEMPTIBLE_{metric}"
@@ -80,13 +76,15 @@ def _per_node(pool: Pool, unreadable: list[str]) -> Iterator[tuple[str, int]]:
 
 def _processors(pool: Pool, unreadable: list[str]) -> Iterator[tuple[str, int]]:
     family, vcpus = pool.choice.machine_type.partition("-")[0].upper(), pool.choice.vcpus
-    cards = pool.cards or _built_in_cards(pool)
-    for card, count in cards.items():
+    if tpu_chips(pool.choice.machine_type):
+        unreadable.append("TPUs")
+        return
+    for card, count in pool.cards.items():
         model = re.sub("^nvidia-(tesla-)?", "", card).upper().replace("-", "_")
         yield f"NVIDIA_{model}_GPUS", count
         yield "GPUS_ALL_REGIONS", count
     if family in _ONLY_GPU_QUOTA:
-        unreadable += [] if cards else [f"{family} GPUs"]
+        unreadable += [] if pool.cards else [f"{family} GPUs"]
         return
     if vcpus:
         yield "CPUS_ALL_REGIONS", vcpus
@@ -94,12 +92,3 @@ def _processors(pool: Pool, unreadable: list[str]) -> Iterator[tuple[str, int]]:
         yield "CPUS" if family in _ON_PLAIN_CPUS else f"{family}_CPUS", vcpus
     else:
         unreadable.append(f"{family} CPUs")
-
-
-def _built_in_cards(pool: Pool) -> dict[str, int]:
-    series, _, size = pool.choice.machine_type.rpartition("-")
-    if series not in _BUILT_IN_GPUS:
-        return {}
-    stated = re.fullmatch(r"(\d+)g", size)
-    count = int(stated[1]) if stated else _G2_CARDS_BY_VCPUS.get(pool.choice.vcpus or 0, 1)
-    return {_BUILT_IN_GPUS[series]: count}

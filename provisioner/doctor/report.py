@@ -24,6 +24,7 @@ def count(checks: Sequence[Check]) -> Counter[Status]:
 def document(checks: Sequence[Check]) -> dict[str, Any]:
     rows = [
         {"check": c.name, "project": c.project, "profile": c.profile, "location": c.location}
+        | {"fallback": c.fallback}
         | asdict(verdict)
         for c in checks
         for verdict in c.verdicts
@@ -51,7 +52,8 @@ def lines(checks: Sequence[Check]) -> Iterator[str]:
 
 def _heading(check: Check) -> str:
     if check.location:
-        return f"{check.profile} in {check.location}"
+        fallback = f", with {check.fallback}" if check.fallback else ""
+        return f"{check.profile} in {check.location}{fallback}"
     return f"project {check.project}" if check.project else "this job"
 
 

@@ -52,7 +52,7 @@ def _in_each_zone(
         if not place.settings.any_zone:
             yield entry
             continue
-        for zone in _zones_for(entry, pools_at(profile, entry), offering):
+        for zone in zones_for(entry, pools_at(profile, entry), offering):
             if zone == entry.location or (zone, place.overrides) not in taken:
                 taken.add((zone, place.overrides))
                 yield replace(entry, zone=zone)
@@ -67,7 +67,7 @@ def _pool_entries(
     zone_is_our_choice = wildcard or (entry.zone and not is_zone(entry.location))
     for variant, (nodes, request) in enumerate(zip(pool.variants, requests, strict=True)):
         if nodes.any_zone:
-            zones = _zones_for(entry, [request], offering)
+            zones = zones_for(entry, [request], offering)
             yield from (PoolRouteEntry(variant, zone) for zone in zones)
         elif nodes.zones or not zone_is_our_choice or _is_offered(entry, request, offering):
             yield PoolRouteEntry(variant)
@@ -77,7 +77,7 @@ def _is_offered(entry: RouteEntry, pool: Pool, offering: ZonesOffering) -> bool:
     return set(pool.choice.zones) <= set(offering(region_of(entry.location), [pool]))
 
 
-def _zones_for(entry: RouteEntry, pools: Sequence[Pool], offering: ZonesOffering) -> list[str]:
+def zones_for(entry: RouteEntry, pools: Sequence[Pool], offering: ZonesOffering) -> list[str]:
     """The zone that has the cluster's other nodes comes first, and an AI zone last."""
     zones, own = offering(region_of(entry.location), pools), entry.zone or entry.location
     return sorted(zones, key=lambda zone: (zone != own, is_ai_zone(zone)))
