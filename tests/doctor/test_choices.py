@@ -30,7 +30,8 @@ def test_each_choice_is_checked_and_a_sound_spec_passes():
 
 def test_any_passes_where_only_another_zone_offers_the_machine():
     with pool_sim(zones={A: {"accelerators": []}}) as sim:
-        assert rows(sim, wanted := with_pools({**GPU, **T4})) == []
+        wanted = with_pools({**GPU, **T4})
+        assert rows(sim, wanted) == []
         assert tries(sim.up(wanted).wait()) == [(B, "won")]
 
 
@@ -42,7 +43,8 @@ def test_a_pool_that_no_zone_of_the_region_can_hold_fails():
 
 def test_a_fallback_that_only_other_regions_offer_is_said_to_be_passed_over():
     with pool_sim(**NO_T4) as sim:
-        assert rows(sim, wanted := with_pools({**GPU, "fallbacks": [T4]})) == []
+        wanted = with_pools({**GPU, "fallbacks": [T4]})
+        assert rows(sim, wanted) == []
         [said] = [text for _, one, text in rows(sim, wanted, "passed") if one == T4_FALLBACK]
         assert said.endswith("so this fallback is passed over.")
 
