@@ -44,7 +44,7 @@ outputs:
     description: The kubeconfig's path. Later steps also get it as KUBECONFIG.
     value: ${{ steps.provision.outputs.kubeconfig }}
   clusters:
-    description: A JSON list with each cluster's profile, name, project, location, context, version, network, subnetwork, pod_range and id.
+    description: A JSON list with each cluster's profile, name, project, location, context, version, network, subnetwork, pod_range and id, among other keys.
     value: ${{ steps.provision.outputs.clusters }}
   cluster-names:
     description: The clusters' names, separated by commas.
@@ -73,6 +73,12 @@ outputs:
   cluster-ids:
     description: Their ids, in the same order.
     value: ${{ steps.provision.outputs.cluster-ids }}
+  node-selector:
+    description: As JSON, the nodeSelector that puts a Pod on the run's pools in an existing cluster.
+    value: ${{ steps.provision.outputs.node-selector }}
+  tolerations:
+    description: As JSON, the tolerations that such a Pod needs.
+    value: ${{ steps.provision.outputs.tolerations }}
   artifacts:
     description: The folder with the reports and diagnostics.
     value: ${{ steps.provision.outputs.artifacts }}

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
         Spare,
         Stock,
         Stocks,
+        UnwantedPool,
         UpError,
     )
     from provisioner.spec import Profile, Spec, load_spec
@@ -56,6 +57,7 @@ __all__ = [
     "SpecError",
     "Stock",
     "Stocks",
+    "UnwantedPool",
     "UpError",
     "UsageError",
     "clusters",

@@ -23,6 +23,7 @@ def run_document(run: Run | None) -> dict[str, Any]:
         "clusters": [cluster_document(cluster) for cluster in run.clusters] if run else [],
         "pending_cleanup": [cluster_document(c) for c in run.pending_cleanup] if run else [],
         "deleting": [cluster_document(cluster) for cluster in run.deleting] if run else [],
+        "unwanted_pools": [asdict(pool) for pool in run.unwanted_pools] if run else [],
         "networks": [asdict(part) for part in run.networks] if run else [],
         "lease": asdict(run.lease) if run and run.lease else None,
         "attempts": [asdict(attempt) for attempt in run.attempts] if run else [],
@@ -32,6 +33,7 @@ def run_document(run: Run | None) -> dict[str, Any]:
 def cleanup_document(cleanup: Cleanup) -> dict[str, Any]:
     return {
         "clusters": [asdict(removal) for removal in cleanup.clusters],
+        "pools": [asdict(removal) for removal in cleanup.pools],
         "networks": [asdict(removal) for removal in cleanup.networks],
         "remaining": [asdict(removal) for removal in cleanup.remaining],
         "problems": list(cleanup.problems),

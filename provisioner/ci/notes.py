@@ -6,9 +6,11 @@ import shlex
 from collections.abc import Sequence
 
 from provisioner.gke.endpoint import GOOGLE
-from provisioner.results import Cluster, NetworkResource, Run
+from provisioner.results import Cluster, NetworkResource, Run, UnwantedPool
 from provisioner.runs.workspace import Workspace
 from provisioner.state.records import Lease
+
+Resource = Cluster | UnwantedPool | NetworkResource
 
 
 def remaining_notes(workspace: Workspace, run: Run | None, *, kept: bool) -> list[str]:
@@ -16,6 +18,7 @@ def remaining_notes(workspace: Workspace, run: Run | None, *, kept: bool) -> lis
     if run is None:
         return []
     notes, down = [], command_for(workspace, "down", run.id)
+    deleting = *run.deleting, *(pool for pool in run.unwanted_pools if pool.state == "deleting")
     if pending := still_to_delete(run):
         after = " when you are done with the run" if run.clusters else ""
         finish = f"The janitor finishes this, or{after}:\n  {down}"
@@ -23,8 +26,8 @@ def remaining_notes(workspace: Workspace, run: Run | None, *, kept: bool) -> lis
             causes = "".join(f"\n  {cause}" for cause in run.blocked_deletes)
             finish = f"These need you first:{causes}\nThen{after}:\n  {down}"
         notes.append(f"warning: not deleted yet: {_names(pending)}. {finish}")
-    elif run.deleting and not run.clusters:
-        accepted = f"GKE has accepted the deletes of {_names(run.deleting)}"
+    elif deleting and not run.clusters:
+        accepted = f"GKE has accepted the deletes of {_names(deleting)}"
         notes.append(f"{accepted}, and they are not confirmed gone. To confirm:\n  {down}")
     if run.lease and run.lease.left_to_boskos:
         notes.append(lease_note(run.lease))
@@ -35,10 +38,11 @@ def remaining_notes(workspace: Workspace, run: Run | None, *, kept: bool) -> lis
     return notes
 
 
-def still_to_delete(run: Run) -> list[Cluster | NetworkResource]:
+def still_to_delete(run: Run) -> list[Resource]:
     """Return what needs a further delete. A live run's spare subnet goes with its `down`."""
     parts = () if run.clusters else run.networks
-    return [*run.pending_cleanup, *(one for one in parts if one.state != "deleting")]
+    others: list[Resource] = [*run.unwanted_pools, *parts]
+    return [*run.pending_cleanup, *(one for one in others if one.state != "deleting")]
 
 
 def lease_note(lease: Lease) -> str:
@@ -56,5 +60,14 @@ def command_for(workspace: Workspace, verb: str, run_id: str) -> str:
     return shlex.join(words) + (" --token-command ..." if identity.token_command else "")
 
 
-def _names(clusters: Sequence[Cluster | NetworkResource]) -> str:
-    return ", ".join(f"{cluster.name} ({cluster.location})" for cluster in clusters)
+def _names(resources: Sequence[Resource]) -> str:
+    return ", ".join(f"{_name(one)} ({one.location})" for one in resources)
+
+
+def _name(resource: Resource) -> str:
+    if isinstance(resource, UnwantedPool):
+        return f"pool {resource.name} of {resource.cluster}"
+    if isinstance(resource, Cluster) and resource.existing:
+        what = "pools in" if resource.node_selector else "use of"
+        return f"the run's {what} {resource.name}"
+    return resource.name

@@ -92,7 +92,7 @@ def down(
     "--scan",
     metavar="PROJECT",
     multiple=True,
-    help="Also find expired clusters by their labels. May be repeated.",
+    help="Also find expired clusters and pools by their labels. May be repeated.",
 )
 @click.option("--dry-run", is_flag=True, help="Show what would be deleted, and change nothing.")
 @click.option(
@@ -141,7 +141,7 @@ def janitor(
             _write_metrics(metrics, cleanup, now())
     report_cleanup(output, cleanup, "Nothing is pending or expired.")
     output.document["dry_run"] = dry_run
-    if dry_run and (cleanup.clusters or cleanup.networks or cleanup.leftovers):
+    if dry_run and (cleanup.removals or cleanup.leftovers):
         output.note("This was a dry run: nothing was deleted.")
     if not cleanup.ok:
         raise CleanupError(cleanup)
@@ -187,10 +187,10 @@ def report_cleanup(output: Output, cleanup: Cleanup, nothing: str) -> None:
     output.document.update(cleanup_document(cleanup))
     rows = [
         (c.run_id, c.name, c.location, format_duration(c.age), c.reason, c.state)
-        for c in (*cleanup.clusters, *cleanup.networks)
+        for c in cleanup.removals
     ]
     if rows:
-        what = "RESOURCE" if cleanup.networks else "CLUSTER"
+        what = "RESOURCE" if cleanup.networks or cleanup.pools else "CLUSTER"
         output.table([("RUN", what, "LOCATION", "AGE", "REASON", "STATE"), *rows])
     elif cleanup.ok and not cleanup.leftovers:
         output.result(nothing)

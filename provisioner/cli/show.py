@@ -18,7 +18,7 @@ from provisioner.errors import ProvisionError
 from provisioner.text import printable
 
 if TYPE_CHECKING:
-    from provisioner.results import NetworkResource, Run
+    from provisioner.results import Run
     from provisioner.runs.workspace import Workspace
 
 
@@ -40,7 +40,7 @@ def status(
 ) -> None:
     """Show this directory's runs, or the one named, as Google has them now."""
     from provisioner.ci.documents import cluster_document, run_document
-    from provisioner.ci.notes import lease_note
+    from provisioner.ci.notes import Resource, lease_note
     from provisioner.results import Cluster, Run
     from provisioner.runs.operations import status_of_runs
 
@@ -53,15 +53,17 @@ def status(
     output.document.update(runs=[], problems=problems)
     rows: list[tuple[str, ...]] = []
     for run, record in zip(runs, found.runs, strict=True):
-        vanished = [Cluster.of(c) for c in record.clusters if c.gone and c.seen and not c.doom]
+        vanished = [
+            Cluster.of(record, c) for c in record.clusters if c.gone and c.seen and not c.doom
+        ]
         unconfirmed = [one for one in record.resources if one.key in found.unconfirmed]
         more = {"vanished": list(map(cluster_document, vanished))}
         names = {"unconfirmed": [one.name for one in unconfirmed]}
         output.document["runs"].append(run_document(run) | more | names)
         notes = {c.address: " (stockout)" for c in record.clusters if c.evidence and c.creating}
         notes |= {one.address: " (unconfirmed)" for one in unconfirmed}
-        shown: list[Cluster | NetworkResource] = [*run.clusters, *vanished, *run.pending_cleanup]
-        shown += [*run.deleting, *run.networks]
+        shown: list[Resource] = [*run.clusters, *vanished, *run.pending_cleanup]
+        shown += [*run.deleting, *run.unwanted_pools, *run.networks]
         head = run.id, run.state, expires_in(run.expires_at, workspace) if shown else "-"
         for one in shown:
             state = one.state + notes.get((one.project, one.location, one.name), "")

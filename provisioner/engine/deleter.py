@@ -129,7 +129,8 @@ class Deleter:
         if step != "delete" or self._dry_run or withdrawn:
             return replace(reading, not_expired=step == "not expired")
         try:
-            return with_observations(reading, Deleting(reader.kind.delete(record, ours)))
+            operation = self._loop.own_kind(record).delete(record, ours)
+            return with_observations(reading, Deleting(operation))
         except CallError as error:
             # Google words its refusal to delete a busy resource in several ways.
             if ours.status != "RUNNING" and error.error_class == "invalid":

@@ -34,8 +34,18 @@ class Listed:
     complete: bool
 
 
-class Kind(Protocol[Record_contra]):
-    """The calls for one kind. Each runs on a worker thread, is made once, and may raise CallError.
+class ReadableKind(Protocol[Record_contra]):
+    """The reads for one kind, which are all that a kind has whose records are not `ours`.
+
+    Each call runs on a worker thread, is made once, and may raise CallError.
+    """
+
+    def get(self, record: Record_contra) -> Found | None:
+        """Read what has the record's name, whoever owns it. Return None on the API's own 404."""
+
+
+class Kind(ReadableKind[Record_contra], Protocol):
+    """The calls for a kind that runs create.
 
     The engine does the rest for every kind alike: recording a create before it is sent, sending it
     again, polling, checking the token before a delete, and reporting.
@@ -46,9 +56,6 @@ class Kind(Protocol[Record_contra]):
 
         Return its operation's name, or None if it missed `record.send_by` and so was not sent.
         """
-
-    def get(self, record: Record_contra) -> Found | None:
-        """Read what has the record's name, whoever owns it. Return None on the API's own 404."""
 
     def list(self, project: str, records: Sequence[Record_contra]) -> Listed:
         """Read many of one project's resources in one call."""

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import filterfalse
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from provisioner.engine.kind import Kind
+from provisioner.engine.kind import Kind, ReadableKind
 from provisioner.engine.reader import Reader
 from provisioner.engine.workers import Workers
 from provisioner.engine.world import World
@@ -18,7 +18,13 @@ from provisioner.engine.writer import LedgerWriter
 from provisioner.errors import MAX_TRIES
 from provisioner.policy import call_state
 from provisioner.policy.call_state import CallState, Reading
-from provisioner.policy.deletes import ShouldDelete, close_unsent, follow_parents, undeletable
+from provisioner.policy.deletes import (
+    ShouldDelete,
+    close_unsent,
+    close_uses,
+    follow_parents,
+    undeletable,
+)
 from provisioner.policy.observations import Observation, absorb
 from provisioner.policy.ownership import Found
 from provisioner.results import Event, EventKind
@@ -81,7 +87,7 @@ class Loop:
     def __init__(
         self,
         world: World,
-        kinds: Mapping[str, Kind[Any]],
+        kinds: Mapping[str, ReadableKind[Any]],
         narration: Narration,
         poll: float,
         should_delete: ShouldDelete,
@@ -162,6 +168,10 @@ class Loop:
     def delay(self, failures: int, retry_after: float | None = None) -> float:
         return Backoff(self.world.runtime, self.poll).delay(failures, retry_after)
 
+    def own_kind(self, record: ResourceRecord) -> Kind[Any]:
+        """Return all the calls for a record that is `ours`."""
+        return cast(Kind[Any], self.kinds[record.kind])
+
     def reader(self, one: Tracked) -> Reader:
         wait = not one.should_delete and one.calls.errors < MAX_TRIES
         kind, settle = self.kinds[one.record.kind], one.ledger.run.timing.settle
@@ -220,7 +230,8 @@ class Loop:
         return changed
 
     def _closed(self, edit: Edit, now: float, run: RunRecord) -> RunRecord:
-        return close_unsent(follow_parents(edit(run)), self._should_delete, now)
+        run = close_unsent(follow_parents(edit(run)), self._should_delete, now)
+        return close_uses(run, self._should_delete, now)
 
     def _refresh(self, ledger: Ledger, assume: Edit) -> None:
         """Bring `tracked` and the events up to date with a ledger."""
@@ -228,7 +239,8 @@ class Loop:
         ledger.assume(partial(self._closed, assume, now))
         run, before = ledger.run, self._narrated[ledger]
         for record in run.resources:
-            due, old = self._should_delete(run, record, now), self.tracked.get(record.key)
+            due = record.ours and self._should_delete(run, record, now)
+            old = self.tracked.get(record.key)
             # A create that is still running blocks its parent's delete, so it is dealt with singly.
             if due and not (record.doom and record.creating) and (parent := run.parent_of(record)):
                 due = not self._should_delete(run, parent, now)

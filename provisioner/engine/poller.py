@@ -79,11 +79,14 @@ class Poller:
         idle = [
             one for one in members if not (running(READS, one.key) or running(DELETES, one.key))
         ]
+        # Somebody else's resource has no create to wait for.
+        unread = (one for one in idle if not one.record.ours and one.key not in self._read_at)
+        loop.read_soon.update(one.key for one in unread)
         chosen = [one for one in idle if one.key in self._loop.read_soon]
         if loop.now() >= schedule.poll_at:
             schedule.poll_at = loop.now() + loop.poll / members[0].record.reads_per_poll
             unchanged, schedule.unchanged = schedule.unchanged, set()
-            if len(members) <= _LIST_ABOVE:
+            if len(members) <= _LIST_ABOVE or not members[0].record.ours:
                 unchanged = set()
             elif not running(READS, collection):
                 self._start_listing(collection, members)
@@ -115,7 +118,7 @@ class Poller:
 
         def job() -> Listed | CallError:
             try:
-                return loop.kinds[collection.kind].list(collection.project, alike)
+                return loop.own_kind(alike[0]).list(collection.project, alike)
             except CallError as error:
                 return error
 
@@ -167,6 +170,7 @@ def _under_way(one: Tracked) -> bool:
         left_alone = one.undeletable or calls.not_expired
         return calls.delete_tried and not left_alone and (record.creating or record.deleting)
     usable = record.running and one.found and one.found.reachable
-    if usable or record.failure or not (record.wanted and record.may_exist):
+    unsent = record.ours and not record.may_exist
+    if usable or record.failure or unsent or not record.wanted:
         return False
     return serves_an_open_attempt(one.ledger.run, record)

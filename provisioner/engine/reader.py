@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from provisioner.clock import Clock
-from provisioner.engine.kind import Kind
+from provisioner.engine.kind import Kind, Progress, ReadableKind
 from provisioner.errors import Failure
 from provisioner.gke.client import CallError
 from provisioner.policy.call_state import Reading
+from provisioner.policy.existing import shown_of_existing
 from provisioner.policy.observations import (
     Accepted,
     Disowned,
@@ -29,7 +30,7 @@ from provisioner.state.records import ResourceRecord
 class Reader:
     """Holds a record as it stood before the read, so that a worker thread can use it."""
 
-    kind: Kind[Any]
+    kind: ReadableKind[Any]
     clock: Clock
     record: ResourceRecord
     settle: float
@@ -42,6 +43,8 @@ class Reader:
 
     def read(self, *, operations: bool = True) -> Reading:
         record, began, named = self.record, self.now(), None
+        if not record.ours:
+            return self._read_strangers()
         try:
             named = self.kind.get(record)
         except CallError as error:
@@ -62,6 +65,25 @@ class Reader:
             ours.id, ours.status, ours.version, ours.failure, self.should_delete, ours.placement
         )
         return [seen, Suspected(ours.evidence)] if ours.evidence else [seen]
+
+    def _read_strangers(self) -> Reading:
+        """Read what the run only uses. No token is looked for, and it has no operations."""
+        record, reading = self.record, Reading(self.now())
+        try:
+            found = self.kind.get(record)
+        except CallError as error:
+            failure = replace(error.failure, message=f"{record.name} cannot be read: {error}")
+            reading = with_error(reading, error)
+            may_pass = error.repeatable or record.seen
+            return reading if may_pass else with_observations(reading, Failed(failure))
+        shown = shown_of_existing(record, found)
+        usable = None if isinstance(shown[0], Failed) else found
+        return Reading(
+            reading.began, "stranger's" if found else "nobody's", usable, observations=shown
+        )
+
+    def _operation(self, name: str | None, found: Found | None) -> Progress | None:
+        return cast(Kind[Any], self.kind).operation(self.record, name, found)
 
     def _began(self, reading: Reading) -> float:
         """Return Google's time at the start of the read, which its own reply may have corrected."""
@@ -90,7 +112,7 @@ class Reader:
         operation, worth_asking_again = None, False
         try:
             if record.operation or (found and (over or not record.seen)):
-                operation = self.kind.operation(record, record.operation, found)
+                operation = self._operation(record.operation, found)
         except CallError as error:
             worth_asking_again = error.repeatable
             if not (self.should_delete or error.not_found or reading.error):
@@ -119,7 +141,7 @@ class Reader:
     def _follow_delete(self, reading: Reading, name: str) -> Reading:
         stopping = reading.found is not None and reading.found.status == "STOPPING"
         try:
-            operation = self.kind.operation(self.record, name, None)
+            operation = self._operation(name, None)
         except CallError as error:
             over, failure = not error.repeatable, None
         else:

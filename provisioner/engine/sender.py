@@ -57,7 +57,7 @@ class Sender:
         if not wanted or loop.world.cancellation.requested:
             return None
         try:
-            return loop.kinds[record.kind].create(run, record)
+            return loop.own_kind(record).create(run, record)
         except CallError as error:
             return error
 

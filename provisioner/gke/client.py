@@ -129,6 +129,12 @@ class Gke:
             raise
         return GkePool(require_name(reply, name))
 
+    def set_node_labels(self, at: Address, pool: GkePool, labels: Mapping[str, str]) -> Operation:
+        """Replace the Kubernetes labels, unless the pool has changed since it was read."""
+        body = {"labels": {"labels": labels}, "etag": pool.json.get("etag", "")}
+        reply = self.send("nodePools.update", at.pool_path(pool.name), body, at)
+        return Operation(require_name(reply))
+
     def delete_pool(self, at: Address, name: str) -> Operation:
         return Operation(require_name(self.send("nodePools.delete", at.pool_path(name), None, at)))
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import filelock
 import yaml
@@ -18,12 +18,27 @@ from provisioner.gke.credentials import Identity
 from provisioner.gke.resources import Address, GkeCluster
 
 _SECTIONS = ("clusters", "users", "contexts")
-_ENTRY_NAME = re.compile(r"provision_([a-z0-9][a-z0-9.:-]*)_([a-z0-9-]+)_([a-z0-9-]+)")
+_ENTRY_NAME = re.compile(
+    r"provision_([a-z0-9][a-z0-9.:-]*)_([a-z0-9-]+)_([a-z0-9-]+)(?:_([a-z0-9][a-z0-9_-]*))?"
+)
 _LOCK_SECONDS = 3
 # libyaml is ten times as fast, and a shared file is read while its lock is held.
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 # A context of the user's own has this after its name while one of ours has that name.
 _SET_ASIDE = ".before-provision"
+
+
+class Visit(NamedTuple):
+    """One run's use of an existing cluster. Other runs may have entries for the same cluster."""
+
+    project: str
+    location: str
+    name: str
+    run_id: str
+
+
+# What a cluster's entry and its user's entry are named after.
+Target = Address | Visit
 
 
 def read_kubeconfig(path: Path) -> dict[str, Any]:
@@ -41,35 +56,36 @@ def read_kubeconfig(path: Path) -> dict[str, Any]:
     return document
 
 
-def our_contexts(path: Path) -> dict[str, Address]:
+def our_contexts(path: Path) -> dict[str, Target]:
     """Return the cluster of each context that some run has written."""
     return _our_contexts(read_kubeconfig(path))
 
 
-def context_of(ours: Mapping[str, Address], wanted: str, at: Address) -> str | None:
+def context_of(ours: Mapping[str, Target], wanted: str, at: Target) -> str | None:
     """Return the name that a cluster has among `our_contexts`, if it is there."""
     return next((one for one in ours if (_unnumbered(one), ours[one]) == (wanted, at)), None)
 
 
 def write_kubeconfig(
-    path: Path, clusters: Mapping[str, GkeCluster], identity: Identity
+    path: Path, clusters: Mapping[str, GkeCluster], identity: Identity, visits: Iterable[Visit] = ()
 ) -> dict[str, str]:
     """Add `clusters` by context name, and return the name that each has got.
 
     That is NAME.2, or the next that is free, where another cluster of ours has NAME.
     The first becomes the current context.
     """
-    given = {}
+    given, visited = {}, {visit[:3]: visit for visit in visits}
     with _editing(path) as document:
         for wanted, cluster in clusters.items():
             if cluster.api_server is None:
                 raise ProvisionError(f"GKE gives no endpoint for {cluster.address.name}.")
             url, authority = cluster.api_server
             trust = {"certificate-authority-data": authority} if authority else {}
-            name, ours = _entry_name(cluster.address), _our_contexts(document)
+            at: Target = visited.get(cluster.address, cluster.address)
+            name, ours = _entry_name(at), _our_contexts(document)
             numbered = chain([wanted], (f"{wanted}.{number}" for number in count(2)))
             free = next(one for one in numbered if one not in ours)
-            context = given[wanted] = context_of(ours, wanted, cluster.address) or free
+            context = given[wanted] = context_of(ours, wanted, at) or free
             for old in document.get("contexts") or ():
                 if old["name"] == context and context not in ours:
                     old["name"] += _SET_ASIDE
@@ -85,10 +101,10 @@ def write_kubeconfig(
 
 
 def remove_contexts(
-    path: Path, addresses: Iterable[Address], *, delete_if_empty: bool = False
+    path: Path, targets: Iterable[Target], *, delete_if_empty: bool = False
 ) -> None:
     """Remove these clusters' entries, and the contexts that still point at them."""
-    names = [_entry_name(address) for address in addresses]
+    names = [_entry_name(target) for target in targets]
     if not any(entry["name"] in names for entry in read_kubeconfig(path).get("clusters") or ()):
         return
     with _editing(path) as document:
@@ -131,14 +147,18 @@ def _lock_file(path: Path) -> Path:
     return path.with_name(f".{path.name}.provision-lock")
 
 
-def _entry_name(address: Address) -> str:
-    return "_".join(("provision", *address))
+def _entry_name(target: Target) -> str:
+    return "_".join(("provision", *target))
 
 
-def _our_contexts(document: dict[str, Any]) -> dict[str, Address]:
+def _our_contexts(document: dict[str, Any]) -> dict[str, Target]:
     contexts = document.get("contexts") or ()
     found = {one["name"]: _ENTRY_NAME.fullmatch(str(_target(one, "cluster"))) for one in contexts}
-    return {context: Address(*match.groups()) for context, match in found.items() if match}
+    return {
+        context: Visit(*match.groups()) if match[4] else Address(*match.groups()[:3])
+        for context, match in found.items()
+        if match
+    }
 
 
 def _unnumbered(context: object) -> str:

@@ -25,7 +25,16 @@ _GKE_LIMIT = 64
 
 
 def ownership(run_id: str, token: str, expires_at: int | None) -> dict[str, str]:
-    return {RUN: run_id, TOKEN: token, EXPIRES: "never" if expires_at is None else str(expires_at)}
+    return {RUN: run_id, TOKEN: token, EXPIRES: expiry_text(expires_at)}
+
+
+def expiry_text(expires_at: int | None) -> str:
+    return "never" if expires_at is None else str(expires_at)
+
+
+def run_on_nodes(run_id: str) -> str:
+    """Return RUN's value on a visiting pool's nodes, where it must end in a letter or a digit."""
+    return run_id if run_id[-1].isalnum() else f"{run_id[:62]}X"
 
 
 def spare_id(random_bits: int) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from provisioner.gke.client import CallError
 from provisioner.gke.compute import Compute
 from provisioner.importing.kubetest2.flags import Flags, Line
 from provisioner.importing.kubetest2.importer import import_kubetest2
+from provisioner.runs.find_runs import list_clusters
 from provisioner.runs.waiting import run_and_wait
 from provisioner.runs.workspace import Workspace
 from provisioner.spec import Spec, Timing
@@ -39,6 +41,35 @@ def spec_of(job: Job, line: Line) -> Spec:
     for notice in imported.notices:
         job.output.note(notice)
     return Spec(**imported.document)
+
+
+def spec_of_existing(workspace: Workspace, flags: Flags) -> Spec:
+    """Return a spec that only checks the clusters of `--cluster-name`, and hands them over."""
+    project, locations = flags.project[0], flags.zone or flags.region
+    # With several projects, a name ends in its project's index.
+    names = dict.fromkeys(name.partition(":")[0] for name in flags.cluster_name)
+    where = dict.fromkeys(names, locations[0]) if len(locations) == 1 else {}
+    where = where or _find(workspace, project, names, locations)
+    profiles = [{"name": one, "existing_cluster": one, "location": where[one]} for one in names]
+    return Spec(project=project, up=profiles)
+
+
+def _find(
+    workspace: Workspace, project: str, names: Iterable[str], locations: Sequence[str]
+) -> dict[str, str]:
+    """Return each cluster's location, which is among these if there are any."""
+    clusters, problems = list_clusters(workspace, project)
+    where = {}
+    for name in names:
+        found = [one.location for one in clusters if one.name == name and not one.deleting]
+        found = [one for one in found if one in locations or not locations]
+        if not found:
+            missing = f"There is no cluster {name} in {', '.join(locations) or project}."
+            raise ProvisionError(" ".join([missing, *problems]), "not_found")
+        if len(found) > 1:
+            raise UsageError(f"{name} is in {' and '.join(found)}. Give one --zone or --region.")
+        where[name] = found[0]
+    return where
 
 
 def refusal(reasons: tuple[str, ...]) -> UsageError:

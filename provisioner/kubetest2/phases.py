@@ -15,7 +15,7 @@ from provisioner.cli.output import Output
 from provisioner.durations import parse_duration
 from provisioner.errors import ProvisionError, UsageError
 from provisioner.importing.kubetest2.flags import Flags, Line
-from provisioner.kubetest2.clusters import refusal, spec_of, workspace_settings
+from provisioner.kubetest2.clusters import refusal, spec_of, spec_of_existing, workspace_settings
 from provisioner.kubetest2.earlier import EarlierRuns
 from provisioner.kubetest2.naming import Names
 from provisioner.kubetest2.tester import check_tester, expanded, tester_command, tester_variables
@@ -132,6 +132,9 @@ class _Phases:
     def on_an_earlier_run(self) -> None:
         workspace, flags = self._job.workspace, self._flags
         earlier = EarlierRuns(workspace, self._names, flags)
+        if flags.cluster_name and not (flags.down or earlier.meant or earlier.problems):
+            self._on_existing_clusters()
+            return
         try:
             if flags.test:
                 _check_before_work(self._line)
@@ -145,6 +148,19 @@ class _Phases:
         finally:
             if flags.down:
                 self._down(earlier)
+
+    def _on_existing_clusters(self) -> None:
+        """The run only checks the clusters and writes their kubeconfig, so it is no Up step."""
+        job = self._job
+        spec = spec_of_existing(job.workspace, self._flags)
+        session = Session(job.workspace, spec, UpOptions(), keep="never")
+        job.clean_up = session.close
+        try:
+            run = session.up()
+            job.progress.close()
+            self._test(run)
+        finally:
+            session.close()
 
     def _test(self, run: Run) -> None:
         flags = self._flags

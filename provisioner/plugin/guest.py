@@ -10,7 +10,7 @@ import pytest
 
 from provisioner.errors import ProvisionError
 from provisioner.plugin import namespaces
-from provisioner.results import Run
+from provisioner.results import Cluster, Run
 
 _FAILED = pytest.StashKey[bool]()
 
@@ -52,16 +52,19 @@ class Guest:
         name, option = namespaces.name_for(item.name), self._config.option
         clusters_stay = option.provision_keep != "never"
 
-        def remove(client: Any) -> None:
-            evidence = clusters_stay and _FAILED in item.stash
-            # After a signal the cluster itself is on its way out, and may never answer.
-            if not evidence and not self._interrupted:
+        def remove(cluster: Cluster, client: Any) -> None:
+            if clusters_stay and _FAILED in item.stash:
+                return
+            if not self._interrupted:
                 namespaces.delete(client, name)
+            elif cluster.existing:
+                # The run's own clusters are on their way out after a signal, but this one stays.
+                namespaces.delete_in_haste(client, name)
 
         with contextlib.ExitStack() as made:
-            for client in self._connected():
+            for cluster, client in zip(self.run().clusters, self._connected(), strict=True):
                 namespaces.create(client, name)
-                made.callback(remove, client)
+                made.callback(remove, cluster, client)
             yield name
 
     def pytest_keyboard_interrupt(self) -> None:

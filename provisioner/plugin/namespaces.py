@@ -12,6 +12,7 @@ from provisioner.health import eventually
 
 _REQUEST_TIMEOUT = 30
 _ACCOUNT_TIMEOUT = 5
+_TIMEOUT_AFTER_A_SIGNAL = 1
 
 
 def name_for(test: str) -> str:
@@ -37,12 +38,18 @@ def create(client: Any, name: str) -> None:
         )
 
 
-def delete(client: Any, name: str) -> None:
+def delete_in_haste(client: Any, name: str) -> None:
+    """After a signal, no error or slow answer may hold up the deletes of the run's pools."""
+    with contextlib.suppress(Exception):
+        delete(client, name, _TIMEOUT_AFTER_A_SIGNAL)
+
+
+def delete(client: Any, name: str, timeout: int = _REQUEST_TIMEOUT) -> None:
     """Ask for the deletion, and do not wait for it."""
     from kubernetes.client import ApiException, CoreV1Api
 
     try:
-        CoreV1Api(client).delete_namespace(name, _request_timeout=_REQUEST_TIMEOUT)
+        CoreV1Api(client).delete_namespace(name, _request_timeout=timeout)
     except ApiException as error:
         # The test has deleted it, or has begun to.
         if error.status not in (404, 409):

@@ -61,7 +61,10 @@ def settle_attempts(
         not_offered = run.entry_of(attempt).zone and failure.error_class == "unsupported_location"
         # A pool's create is the same on a spare as on a new cluster, and so is its failure.
         bad_spare = attempt.cause == "spare" and not failed_pool
-        dropped = bad_spare or not_offered or (optional and is_specific_to_the_location(failure))
+        existing = (one for one in run.clusters_of(attempt) if not one.ours)
+        unusable = any(one.failure and not one.seen for one in existing)
+        local = unusable or is_specific_to_the_location(failure)
+        dropped = bad_spare or not_offered or (optional and local)
         if not (is_open and (dropped or group.retries(failure) or may_repeat(run, group, attempt))):
             message = f"{attempt.profile} failed in {attempt.location}: {failure.message}"
             return run, replace(failure, message=message)

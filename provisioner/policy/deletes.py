@@ -51,11 +51,26 @@ def close_unsent(run: RunRecord, should_delete: ShouldDelete, now: float) -> Run
     """Mark as gone each resource that is to be deleted and was never created."""
 
     def change(record: Record) -> Record:
-        unsent = not record.gone and not record.may_exist
+        unsent = record.ours and not record.gone and not record.may_exist
         closed = unsent and should_delete(run, record, now)
         return replace(record, gone_at=now) if closed else record
 
     return run.with_resources(change)
+
+
+def close_uses(run: RunRecord, should_delete: ShouldDelete, now: float) -> RunRecord:
+    """End the run's use of each existing cluster that it has finished with. That takes no call.
+
+    An expiry does so only once the pools have gone, since their labels may overrule it.
+    """
+
+    def change(record: Record) -> Record:
+        if record.ours or record.gone or not should_delete(run, record, now):
+            return record
+        over = record.doom or all(pool.gone for pool in run.pools_of(record))
+        return replace(record, gone_at=now) if over else record
+
+    return run.with_resources(change) if run.existing_clusters else run
 
 
 def follow_parents(run: RunRecord) -> RunRecord:

@@ -16,8 +16,9 @@ def settings_at(profile: Profile, entry: RouteEntry) -> Settings:
 
 
 def pools_at(profile: Profile, entry: RouteEntry) -> list[Pool]:
-    """Return the pools in the cluster's own create."""
-    return requested_pools(settings_at(profile, entry), entry.location)
+    """Return the pools in the cluster's own create, which an existing cluster does not have."""
+    settings = settings_at(profile, entry)
+    return [] if settings.existing_cluster else requested_pools(settings, entry.location)
 
 
 def separate_body(

@@ -12,6 +12,7 @@ from functools import partial
 from provisioner.durations import format_duration
 from provisioner.errors import Failure
 from provisioner.policy.attempts import is_suspected, may_repeat, settle_attempts
+from provisioner.policy.entries import settings_at
 from provisioner.policy.groups import Group, is_failed_spare
 from provisioner.policy.names import token_for, unique_name
 from provisioner.policy.networks import add_parts, doom_redundant_parts
@@ -23,7 +24,15 @@ from provisioner.policy.pool_tries import PoolTries, pools_in
 from provisioner.policy.pools import choices_of
 from provisioner.policy.rounds import in_current_round, is_pausing, may_go_round, pause
 from provisioner.state.choice import request_in_words
-from provisioner.state.records import AttemptRecord, Cause, ClusterRecord, Key, RunRecord
+from provisioner.state.records import (
+    AttemptRecord,
+    Cause,
+    ClusterRecord,
+    ExistingClusterRecord,
+    Key,
+    NetworkRecord,
+    RunRecord,
+)
 
 
 def fail_over(
@@ -56,8 +65,8 @@ def fail_over(
             run = run if is_pausing(run, group, now) else pause(run, group, now)
         elif _out_of_locations(run, group):
             return fail(run, _out_of_locations_failure(run, group), now, keep=keep, exhausted=True)
-    given_up = {attempt.number for attempt in run.attempts if attempt.outcome not in (None, "won")}
-    run = doom(run, "redundant", lambda r: isinstance(r, ClusterRecord) and r.attempt in given_up)
+    lost = {attempt.number for attempt in run.attempts if attempt.outcome not in (None, "won")}
+    run = doom(run, "redundant", lambda r: r.attempt in lost and not isinstance(r, NetworkRecord))
     return doom_redundant_parts(run, _open_locations(run, groups)) if run.networks else run
 
 
@@ -154,7 +163,8 @@ def _start(
 ) -> RunRecord:
     profile = run.profile(group.profile.name)
     location, number = profile.route[index].location, len(run.attempts) + 1
-    choices = choices_of(group.pools[index])
+    existing = settings_at(group.profile, profile.route[index]).existing_cluster
+    choices = None if existing else choices_of(group.pools[index])
     attempt = AttemptRecord(
         number, profile.name, group.contexts, index, location, cause, now, choices=choices
     )
@@ -163,12 +173,12 @@ def _start(
         token = token_for(run, seed, number, context)
         name = context if group.profile.exact_name else unique_name(context, token)
         clusters.append(
-            ClusterRecord(
+            (ExistingClusterRecord if existing else ClusterRecord)(
                 profile=profile.name,
                 context=context,
                 project=profile.project,
                 location=location,
-                name=name,
+                name=existing or name,
                 token=token,
                 attempt=number,
             )
@@ -194,6 +204,8 @@ def _out_of_locations_failure(run: RunRecord, group: Group) -> Failure:
     for index, entry in enumerate(route):
         choices, usual = choices_of(group.pools[index]), choices_of(group.pools[0])
         where = request_in_words(entry.location, choices, usual)
+        if existing := settings_at(profile, entry).existing_cluster:
+            where = f"{existing} in {where}"
         tries = [
             f"  {where}: {a.failure.error_class} after "
             f"{format_duration((a.ended_at or 0) - a.started_at)}: {a.failure.message}"

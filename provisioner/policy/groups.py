@@ -11,7 +11,7 @@ from provisioner.gke.classification import matches_any, without_names
 from provisioner.policy.entries import pools_at, separate_choices
 from provisioner.policy.pools import Pool
 from provisioner.spec import Profile, Spec
-from provisioner.state.records import AttemptRecord, ClusterRecord, RunRecord
+from provisioner.state.records import AttemptRecord, BaseClusterRecord, RunRecord
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,10 @@ def groups_of(spec: Spec, run: RunRecord) -> tuple[Group, ...]:
     return tuple(groups)
 
 
-def winners(run: RunRecord, groups: Sequence[Group]) -> list[ClusterRecord]:
+def winners(run: RunRecord, groups: Sequence[Group]) -> list[BaseClusterRecord]:
     """Return the clusters to hand over, in the spec's order, once every group has its own."""
     won = {attempt.group: attempt for attempt in run.attempts if attempt.outcome == "won"}
-    clusters: list[ClusterRecord] = []
+    clusters: list[BaseClusterRecord] = []
     for group in groups:
         if not run.profile(group.profile.name).down:
             if group.contexts not in won:

@@ -19,7 +19,8 @@ def untried(run: RunRecord, group: Group, attempts: Sequence[AttemptRecord]) -> 
     route = run.profile(group.profile.name).route
     latest = {attempt.route_index: attempt for attempt in attempts}
     latest = {index: one for index, one in latest.items() if not _is_due_again(run, group, one)}
-    refused = _refused_pools(run, group, latest.values())
+    # Another existing cluster may have other zones and addresses, and costs no create to try.
+    refused = {} if group.profile.existing_cluster else _refused_pools(run, group, latest.values())
     left = [
         index
         for index, entry in enumerate(route)

@@ -13,6 +13,7 @@ from typing import Any
 from provisioner.errors import Failure
 from provisioner.state.identity import ClusterIdentity
 from provisioner.state.records import (
+    BaseClusterRecord,
     ClusterRecord,
     Key,
     Placement,
@@ -192,7 +193,7 @@ def _absorb(record: Record, observation: Observation, now: float) -> Record:
             return replace(record, failure=failure)
         case Ready() if record.ready_at is None:
             return replace(record, ready_at=now)
-        case SetUp() if isinstance(record, ClusterRecord):
+        case SetUp() if isinstance(record, BaseClusterRecord):
             return replace(record, set_up=True)
         case Disowned(still):
             return replace(record, disowned=still)
@@ -238,7 +239,7 @@ def _seen(record: Record, seen: Seen) -> Record:
         "deleting": stopping or record.delete_operation is not None,
         "delete_failure": None if stopping else record.delete_failure,
     }
-    if seen.placement and isinstance(record, ClusterRecord):
+    if seen.placement and isinstance(record, BaseClusterRecord):
         fields["placement"] = seen.placement
     # Most polls show nothing new, and comparing fields is cheaper than copying the record.
     changed = any(getattr(record, name) != value for name, value in fields.items())

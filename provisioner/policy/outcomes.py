@@ -31,7 +31,7 @@ class Ending:
 
 @dataclass(frozen=True)
 class NewExpiry:
-    """An expiry that is already on the labels of the clusters in `relabelled`."""
+    """An expiry that is already on the labels of the resources in `relabelled`."""
 
     expires_at: int | None
     relabelled: frozenset[Key]
@@ -61,8 +61,16 @@ def fail(
     run: RunRecord, failure: Failure | None, now: float, *, keep: bool, exhausted: bool = False
 ) -> RunRecord:
     run = replace(_abandon(run, now), state="failed", failure=failure, exhausted=exhausted)
-    run = doom(run, "rollback", lambda record: not (keep and record.may_exist))
+    run = doom(run, "rollback", lambda record: not (keep and _is_worth_keeping(run, record)))
     return doom_unneeded(run, "rollback")
+
+
+def _is_worth_keeping(run: RunRecord, record: ResourceRecord) -> bool:
+    """An existing cluster stays in the run only as the way to what the run has done in it."""
+    if record.ours:
+        return record.may_exist
+    pools = run.pools_of(record)
+    return record.ready_at is not None or any(one.wanted and one.may_exist for one in pools)
 
 
 def roll_back(run: RunRecord, ending: Ending, now: float) -> RunRecord:
@@ -83,8 +91,8 @@ def may_be_rolled_back(run: RunRecord) -> bool:
 
 
 def roll_back_if_failed(run: RunRecord, now: float) -> RunRecord:
-    """End a run that no `up` is left to fail over, if one of its clusters has failed."""
-    failure = next((one.failure for one in run.clusters if one.failure and not one.doom), None)
+    """End a run that no `up` is left to fail over, if a cluster or a visiting pool has failed."""
+    failure = next((one.failure for one in run.expiring if one.failure and not one.doom), None)
     return fail(run, failure, now, keep=False) if failure else run
 
 
@@ -109,8 +117,8 @@ def take_down(run: RunRecord, now: float, profile: str | None = None) -> RunReco
 
 
 def move_expiry(run: RunRecord, new: NewExpiry) -> RunRecord:
-    """The ledger's expiry only grows, and never passes the label of a cluster that is wanted."""
-    covered = all(cluster.key in new.relabelled for cluster in run.clusters if cluster.wanted)
+    """The ledger's expiry only grows, and never passes the label of anything that is wanted."""
+    covered = all(one.key in new.relabelled for one in run.expiring if one.wanted)
     later = as_time(new.expires_at) > as_time(run.expires_at)
     if not (covered and later):
         return run

@@ -50,7 +50,8 @@ def recent_stockouts(
     """Return the newest note for each entry whose cluster, or every choice of a pool, has one."""
     found = {}
     for entry in route if board else ():
-        notes = [_newest(board, entry.location, pools_at(profile, entry))]
+        own = [] if profile.existing_cluster else [pools_at(profile, entry)]
+        notes = [_newest(board, entry.location, pools) for pools in own]
         for choices in separate_choices(profile, entry):
             each = [_newest(board, entry.location, [choice]) for choice in choices]
             notes += each if all(each) else []

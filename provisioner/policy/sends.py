@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from provisioner.errors import REPEATABLE, Failure
 from provisioner.policy.dependencies import needs_are_running, serves_an_open_attempt
+from provisioner.policy.existing import awaits_first_look
 from provisioner.policy.outcomes import as_time
 from provisioner.policy.ownership import settled
 from provisioner.spec import region_of
@@ -71,12 +72,12 @@ def record_sends(
             send_by=min(now + window, as_time(run.expires_at)),
         )
 
-    return run.with_resources(change)
+    return run if awaits_first_look(run) else run.with_resources(change)
 
 
 def needs_send(record: ResourceRecord) -> bool:
     """Whether the resource is wanted, and no send is known to have worked."""
-    return record.wanted and not (record.failure or record.operation or record.seen)
+    return record.ours and record.wanted and not (record.failure or record.operation or record.seen)
 
 
 def send_at(run: RunRecord, record: ResourceRecord, sending: SendState) -> float:

@@ -16,7 +16,7 @@ from provisioner.policy.obstacles import Obstacles
 from provisioner.policy.outcomes import Ending, NewExpiry, move_expiry, roll_back
 from provisioner.policy.pool_failover import ready_unchecked_pools
 from provisioner.policy.sends import SendState, record_sends
-from provisioner.state.records import ClusterRecord, Key, RunRecord
+from provisioner.state.records import BaseClusterRecord, Key, RunRecord
 
 
 @dataclass(frozen=True)
@@ -63,20 +63,19 @@ def decide(run: RunRecord, snapshot: Snapshot) -> RunRecord:
     return record_sends(run, snapshot.sends, undeletable, now, snapshot.relabelling)
 
 
-def is_sound(run: RunRecord, record: ClusterRecord) -> bool:
+def is_sound(run: RunRecord, record: BaseClusterRecord) -> bool:
     """Whether the cluster is wanted and running, as is what it uses, with nothing against it."""
     healthy = record.wanted and record.running and not failure_of(record)
     return healthy and uses_are_running(run, record)
 
 
-def may_be_checked(run: RunRecord, record: ClusterRecord) -> bool:
+def may_be_checked(run: RunRecord, record: BaseClusterRecord) -> bool:
     """The cluster's system Pods may need the pools that are created on their own."""
     return is_sound(run, record) and run.has_all_pools(record)
 
 
 def _ready_unchecked(run: RunRecord, unchecked: frozenset[str], now: float) -> RunRecord:
-    def change(record: ClusterRecord) -> ClusterRecord:
-        due = record.ready_at is None and record.profile in unchecked
-        return replace(record, ready_at=now) if due and may_be_checked(run, record) else record
-
-    return run.with_clusters(change)
+    waiting = (one for one in run.all_clusters if one.ready_at is None and one.profile in unchecked)
+    if not (due := {one.key for one in waiting if may_be_checked(run, one)}):
+        return run
+    return run.with_resources(lambda one: replace(one, ready_at=now) if one.key in due else one)

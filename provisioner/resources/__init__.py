@@ -4,22 +4,29 @@ from __future__ import annotations
 
 from typing import Any
 
-from provisioner.engine.kind import Kind
+from provisioner.engine.kind import ReadableKind
 from provisioner.engine.loop import Loop, Narration
 from provisioner.engine.world import World
 from provisioner.policy.deletes import ShouldDelete, is_doomed
 from provisioner.resources.cluster.kind import ClusterKind
+from provisioner.resources.existing.kind import ExistingClusterKind
 from provisioner.resources.narration import heartbeat, narrate
 from provisioner.resources.network.kind import NetworkKind
 from provisioner.resources.pool.kind import PoolKind
 from provisioner.spec import Spec
-from provisioner.state.records import ClusterRecord, NetworkRecord, PoolRecord
+from provisioner.state.records import (
+    ClusterRecord,
+    ExistingClusterRecord,
+    NetworkRecord,
+    PoolRecord,
+)
 
 
-def kinds(world: World, poll: float, spec: Spec | None = None) -> dict[str, Kind[Any]]:
+def kinds(world: World, poll: float, spec: Spec | None = None) -> dict[str, ReadableKind[Any]]:
     """Return every kind, by the name that its records carry. Only creating needs the spec."""
     return {
         ClusterRecord.kind: ClusterKind(world, poll, spec),
+        ExistingClusterRecord.kind: ExistingClusterKind(world, poll),
         NetworkRecord.kind: NetworkKind(world, poll, spec),
         PoolRecord.kind: PoolKind(world, poll, spec),
     }

@@ -15,6 +15,7 @@ from provisioner.state.choice import Choice, request_in_words
 from provisioner.state.records import (
     GLOBAL,
     AttemptRecord,
+    BaseClusterRecord,
     Cause,
     ClusterRecord,
     NetworkRecord,
@@ -70,6 +71,8 @@ def narrate(before: RunRecord, after: RunRecord, now: float) -> Iterator[Event]:
             position = f"{attempt.route_index + 1} of {count}"
             usual = next(a.choices for a in after.attempts if a.group == attempt.group)
             what = request_in_words(attempt.location, attempt.choices or (), usual or ())
+            existing = (one.name for one in after.clusters_of(attempt) if not one.ours)
+            what = " in ".join([*existing, what])
             text = f"trying {what} ({position}){_WHY[attempt.cause]}"
             yield about("attempt_started", attempt, text)
         if attempt.outcome != outcomes.get(attempt.number):
@@ -143,7 +146,7 @@ def _pool_events(
 ) -> Iterator[Event]:
     """Tell of a pool's tries as of a cluster's attempts, until one of them has won."""
     cluster = run.by_token[new.prerequisites[0]]
-    context = cluster.context if isinstance(cluster, ClusterRecord) else new.profile
+    context = cluster.context if isinstance(cluster, BaseClusterRecord) else new.profile
     choice, took = new.choice.in_words(new.location), format_duration(now - new.started_at)
 
     def event(kind: EventKind, text: str, failure: Failure | None = None) -> Event:
@@ -181,6 +184,10 @@ def _resource_events(
         error_class = failure.error_class if failure else None
         return Event(kind, f"{new.name}: {text}", now, *where, error_class)
 
+    if not new.ours:
+        if new.seen and not (old and old.seen):
+            yield event("cluster", f"exists, with the status {new.status}")
+        return
     given_up = outcome not in (None, "won") or (isinstance(old, PoolRecord) and old.doom)
     if old and new.failure and not old.failure and given_up and not new.cancelled_at:
         failure = explained(new.failure, new)

@@ -4,7 +4,7 @@ from provisioner.results.cleanup import Cleanup, Leftover, LeftoverState, Remova
 from provisioner.results.cluster import Cluster, kubeconfig_of, tester_env
 from provisioner.results.errors import CleanupError, ExhaustedError, UpError, up_error
 from provisioner.results.events import Event, EventKind
-from provisioner.results.run import Attempt, NetworkResource, Run
+from provisioner.results.run import Attempt, NetworkResource, Run, UnwantedPool
 from provisioner.results.spares import Spare, SpareState, Stock, Stocks
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "SpareState",
     "Stock",
     "Stocks",
+    "UnwantedPool",
     "UpError",
     "kubeconfig_of",
     "tester_env",

@@ -24,7 +24,7 @@ class Removal:
     reason: str
     state: ClusterState
     error: str | None
-    # "cluster", or one of the kinds of `NetworkResource`.
+    # "cluster", "pool", or one of the kinds of `NetworkResource`.
     kind: str = "cluster"
 
 
@@ -58,14 +58,20 @@ class Cleanup:
     """What `down` or the janitor did. It is `ok` if nothing remains and all could be read."""
 
     clusters: tuple[Removal, ...] = ()
-    # Those of `clusters` and `networks` that did not get as far as was asked.
+    # Those of `clusters`, `pools` and `networks` that did not get as far as was asked.
     remaining: tuple[Removal, ...] = ()
     # Ledgers and projects that could not be read, so that what they hold is unknown.
     problems: tuple[str, ...] = ()
     # Networks, subnets, routers and firewall rules.
     networks: tuple[Removal, ...] = field(default=(), kw_only=True)
+    # The pools that were deleted singly, and not with their cluster.
+    pools: tuple[Removal, ...] = field(default=(), kw_only=True)
     # Those that could not be deleted as asked are also among the `problems`.
     leftovers: tuple[Leftover, ...] = ()
+
+    @property
+    def removals(self) -> tuple[Removal, ...]:
+        return *self.clusters, *self.pools, *self.networks
 
     @property
     def ok(self) -> bool:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from provisioner.errors import ProvisionError
+from provisioner.gke import labels
 from provisioner.state.records import (
-    ClusterRecord,
+    BaseClusterRecord,
     ClusterState,
+    RunRecord,
 )
 
 
@@ -32,13 +35,25 @@ class Cluster:
     subnetwork: str | None = None
     pod_range: str | None = None
     id: str | None = None
+    # Somebody else keeps it, so only the run's pools in it are deleted.
+    existing: bool = False
+    # What a Pod needs in order to run on those pools. Both are empty where there are none.
+    node_selector: dict[str, str] = field(default_factory=dict, hash=False)
+    tolerations: list[dict[str, str]] = field(default_factory=list, hash=False)
 
     @classmethod
-    def of(cls, record: ClusterRecord, kubeconfig: Path | None = None) -> Cluster:
+    def of(
+        cls, run: RunRecord, record: BaseClusterRecord, kubeconfig: Path | None = None
+    ) -> Cluster:
         where = record.project, record.location, record.context
         known = record.profile, record.name, *where, record.version, record.state, kubeconfig
         at = record.placement
-        return cls(*known, at.network, at.subnetwork, at.pod_range, record.id)
+        cluster = cls(*known, at.network, at.subnetwork, at.pod_range, record.id, not record.ours)
+        if not any(pool.visiting for pool in run.pools_of(record)):
+            return cluster
+        value = labels.run_on_nodes(run.id)
+        tolerated = {"key": labels.RUN, "operator": "Equal", "value": value, "effect": "NoSchedule"}
+        return replace(cluster, node_selector={labels.RUN: value}, tolerations=[tolerated])
 
     def api_client(self) -> Any:
         """Return a new `kubernetes.client.ApiClient` for this cluster."""
@@ -54,7 +69,9 @@ def kubeconfig_of(cluster: Cluster) -> Path:
 
 
 def tester_env(clusters: Sequence[Cluster]) -> dict[str, str]:
-    """Return KUBECONFIG, and kubetest2's comma-separated lists."""
+    """Return KUBECONFIG, kubetest2's comma-separated lists, and what Pods need as JSON."""
+    visited = next((cluster for cluster in clusters if cluster.node_selector), None)
+    compact = json.JSONEncoder(separators=(",", ":")).encode
     files = dict.fromkeys(str(cluster.kubeconfig) for cluster in clusters if cluster.kubeconfig)
     return {
         "KUBECONFIG": os.pathsep.join(files),
@@ -67,4 +84,6 @@ def tester_env(clusters: Sequence[Cluster]) -> dict[str, str]:
         "GKE_CLUSTER_SUBNETWORKS": ",".join(cluster.subnetwork or "" for cluster in clusters),
         "GKE_CLUSTER_POD_RANGES": ",".join(cluster.pod_range or "" for cluster in clusters),
         "GKE_CLUSTER_IDS": ",".join(cluster.id or "" for cluster in clusters),
+        "GKE_NODE_SELECTOR": compact(visited.node_selector if visited else {}),
+        "GKE_TOLERATIONS": compact(visited.tolerations if visited else []),
     }

@@ -30,6 +30,17 @@ class NetworkResource:
 
 
 @dataclass(frozen=True)
+class UnwantedPool:
+    """A pool that is to be deleted on its own, and is not confirmed gone."""
+
+    name: str
+    cluster: str
+    project: str
+    location: str
+    state: ClusterState
+
+
+@dataclass(frozen=True)
 class Attempt:
     """One try of a profile in one location, and how it ended."""
 
@@ -68,21 +79,22 @@ class Run:
     spare: str | None = None
     # Why some deletes will fail again, whoever sends them, until somebody removes the cause.
     blocked_deletes: tuple[str, ...] = field(default=(), kw_only=True)
+    unwanted_pools: tuple[UnwantedPool, ...] = field(default=(), kw_only=True)
 
     @classmethod
     def of(cls, run: RunRecord, kubeconfig: Path | None = None) -> Run:
         order = {profile.name: index for index, profile in enumerate(run.profiles)}
-        live = [record for record in run.clusters if record.may_exist]
+        live = [record for record in run.all_clusters if record.may_exist]
         # Length before text puts NAME-10 after NAME-9.
         live.sort(key=lambda c: (order.get(c.profile, 0), c.profile, len(c.context), c.context))
         unwanted = [record for record in live if record.doom or record.deleting]
         return cls(
             run.id,
             run.state,
-            tuple(Cluster.of(record, kubeconfig) for record in live if record not in unwanted),
+            tuple(Cluster.of(run, record, kubeconfig) for record in live if record not in unwanted),
             tuple(_attempts(run)),
-            tuple(Cluster.of(record) for record in unwanted if not record.deleting),
-            tuple(Cluster.of(record) for record in unwanted if record.deleting),
+            tuple(Cluster.of(run, record) for record in unwanted if not record.deleting),
+            tuple(Cluster.of(run, record) for record in unwanted if record.deleting),
             kubeconfig,
             run.started_at,
             run.expires_at,
@@ -94,12 +106,20 @@ class Run:
             lease=run.lease,
             spare=run.spare.id if run.spare and run.served_by_spare else None,
             blocked_deletes=tuple(_blocked_deletes(run)),
+            unwanted_pools=tuple(_unwanted_pools(run)),
         )
 
     @property
     def env(self) -> dict[str, str]:
         """The variables that lead kubectl, and testers written for kubetest2, to the clusters."""
         return {**tester_env(self.clusters), "GKE_RUN_ID": self.id}
+
+
+def _unwanted_pools(run: RunRecord) -> Iterator[UnwantedPool]:
+    """Leave out the pools that go with their cluster."""
+    for pool in (one for one in run.pools if one.may_exist and (one.doom or one.deleting)):
+        if (parent := run.parent_of(pool)) is None or parent.wanted:
+            yield UnwantedPool(pool.name, pool.cluster, pool.project, pool.location, pool.state)
 
 
 def _blocked_deletes(run: RunRecord) -> Iterator[str]:

@@ -46,7 +46,7 @@ class Selection:
     def usable(self, now: float) -> list[RunRecord]:
         """Return the runs that have clusters to work with, or say why there is none."""
         runs = [ledger.run for ledger in self.ledgers]
-        found = [r for r in runs if r.state != "creating" and any(c.wanted for c in r.clusters)]
+        found = [r for r in runs if r.state != "creating" and any(c.wanted for c in r.all_clusters)]
         if found:
             return found
         if self.problems:

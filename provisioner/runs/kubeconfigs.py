@@ -10,10 +10,10 @@ from pathlib import Path
 from provisioner.engine.deadlines import WRITES_END, wait_for
 from provisioner.engine.world import World
 from provisioner.errors import ProvisionError
-from provisioner.gke.kubeconfig import context_of, our_contexts, remove_contexts
+from provisioner.gke.kubeconfig import Visit, context_of, our_contexts, remove_contexts
 from provisioner.gke.resources import Address, GkeCluster
-from provisioner.resources.cluster.contexts import add_contexts
-from provisioner.resources.cluster.kind import address, read_own
+from provisioner.resources.cluster.contexts import add_contexts, target_of
+from provisioner.resources.existing.kind import read_cluster
 from provisioner.results import Cleanup, Run
 from provisioner.runs.workspace import Workspace
 from provisioner.state.records import RunRecord
@@ -25,9 +25,9 @@ def refresh_kubeconfig(world: World, run: RunRecord, path: Path) -> None:
     """Write it from fresh reads: a server's address is never taken from a ledger."""
     world.check_endpoint(run.id, run.endpoint)
     contexts: dict[str, GkeCluster] = {}
-    wanted = [record for record in run.clusters if record.wanted and not record.deleting]
+    wanted = [record for record in run.all_clusters if record.wanted and not record.deleting]
     for record in sorted(wanted, key=lambda record: record.ready_at is None):
-        cluster = world.gke(run.timing.poll).retry(partial(read_own, world, run, record))
+        cluster = world.gke(run.timing.poll).retry(partial(read_cluster, world, run, record))
         if cluster and cluster.api_server:
             contexts[record.name if record.context in contexts else record.context] = cluster
         elif record.ready_at is not None:
@@ -44,7 +44,8 @@ def run_in(path: Path | None, record: RunRecord) -> Run:
         ours = our_contexts(path) if path else {}
     clusters = []
     for one in run.clusters:
-        context = context_of(ours, one.context, Address(one.project, one.location, one.name))
+        at = target_of(record, Address(one.project, one.location, one.name))
+        context = context_of(ours, one.context, at)
         clusters.append(replace(one, context=context or one.context))
     return replace(run, clusters=tuple(clusters))
 
@@ -57,14 +58,22 @@ def forget_clusters(
 
     def forget() -> None:
         try:
-            unwanted = [address(record) for record in run.clusters if not record.wanted]
-            remove_contexts(own, unwanted, delete_if_empty=True)
+            unwanted = [Address(*record.address) for record in run.clusters if not record.wanted]
+            remove_contexts(own, [*unwanted, *_ended_visits(run)], delete_if_empty=True)
             # In a shared file, an exact name from long ago may be a later run's by now.
             mine = [one for one in cleanup.clusters if one.run_id == run.id]
             if given and given != own:
-                remove_contexts(given, [Address(c.project, c.location, c.name) for c in mine])
+                deleted = (Address(c.project, c.location, c.name) for c in mine)
+                remove_contexts(given, [*deleted, *_ended_visits(run)])
         except ProvisionError as error:
             world.say("warning", f"The deleted clusters' contexts are left. {error}")
 
     until = world.runtime.now() + _LONGEST_WAIT
     wait_for(world, world.runtime.in_background(forget), until, WRITES_END)
+
+
+def _ended_visits(run: RunRecord) -> list[Visit]:
+    """Profiles on one existing cluster share its entry, which goes with the last of them."""
+    visited = {record.address for record in run.existing_clusters}
+    in_use = {record.address for record in run.existing_clusters if record.wanted}
+    return [Visit(*address, run.id) for address in visited - in_use]

@@ -64,7 +64,7 @@ def down_runs(
             except NoAnswerError as error:
                 return Cleanup(problems=(str(error),))
             return None
-        if profile and any(one.is_in_memory and one.run.clusters for one in selection.ledgers):
+        if profile and any(one.is_in_memory and one.run.all_clusters for one in selection.ledgers):
             raise UsageError(
                 "--profile needs the run's ledger, since labels do not name the profile."
             )
@@ -88,7 +88,7 @@ def down_runs(
         )
         step = try_to_set_clock(world) if any(_is_open(world, one) for one in ledgers) else 0
         cleanup = down_with_claims(world, ledgers, take_down, began + step + timeout)
-        if foreign and not (cleanup.clusters or cleanup.networks):
+        if foreign and not cleanup.removals:
             raise UsageError("\n".join(foreign))
         cleanup = release.release_after_down(world, ledgers, cleanup)
         for ledger in ledgers:
@@ -159,7 +159,7 @@ def extend_runs(
     selection = run_and_wait(workspace, partial(select, workspace, run_id, limits))
     if selection.problems:
         raise ProvisionError("\n".join(selection.problems))
-    ledgers = [one for one in selection.ledgers if any(c.wanted for c in one.run.clusters)]
+    ledgers = [one for one in selection.ledgers if any(c.wanted for c in one.run.all_clusters)]
     if not ledgers:
         raise UsageError("No run here has clusters to extend. Name one with --run-id.")
     for ledger in ledgers:

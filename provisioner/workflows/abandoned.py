@@ -1,4 +1,4 @@
-"""Rolls back a run whose `up` has died, and one of whose clusters has failed since."""
+"""Rolls back a run whose `up` has died, and one of whose clusters or visiting pools has failed since."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from provisioner.engine.reader import Reader
 from provisioner.engine.world import World
 from provisioner.policy.observations import absorb
 from provisioner.policy.outcomes import may_be_rolled_back, roll_back_if_failed
-from provisioner.resources.cluster.kind import ClusterKind
+from provisioner.resources import kinds
 from provisioner.state.ledger import Edit, Ledger
 from provisioner.state.records import RunRecord
 from provisioner.state.store import LONGEST_TERM, HeldError
@@ -16,10 +16,11 @@ from provisioner.state.store import LONGEST_TERM, HeldError
 
 def roll_back_abandoned(world: World, run: RunRecord, *, dry_run: bool) -> Edit | None:
     """Return the rollback once it is stored, or None if the run is to stay as it is."""
-    kind, now, observed = ClusterKind(world, run.timing.poll), world.runtime.now, {}
+    calls, now, observed = kinds(world, run.timing.poll), world.runtime.now, {}
     clock, settle = world.runtime.clock, run.timing.settle
-    for record in run.clusters:
+    for record in run.expiring:
         if record.wanted and record.may_exist:
+            kind = calls[record.kind]
             reading = Reader(kind, clock, record, settle, False, wait_for_operation=True).read()
             observed[record.key] = reading.observations
             if reading.error:

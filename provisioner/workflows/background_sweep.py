@@ -1,7 +1,7 @@
 """What each Up cleans up after earlier runs, by the janitor's rules, while nothing waits for it.
 
-It deletes its owner's expired clusters with their networks, and finishes the runs of its store
-whose clusters are going. It stays within the Up's projects, and ends when the session does.
+It deletes its owner's expired clusters, networks and visiting pools, and finishes the runs of its
+store whose clusters are going. It stays within the Up's projects, and ends when the session does.
 """
 
 from __future__ import annotations
@@ -14,17 +14,18 @@ from provisioner.engine.deadlines import side_by_side
 from provisioner.engine.deleter import Deleter
 from provisioner.engine.world import World
 from provisioner.gke import labels
-from provisioner.gke.resources import GkeCluster
 from provisioner.policy.deletes import CLEANUP_TIMEOUT, is_doomed_or_expired
 from provisioner.policy.leftovers import awaits_clearing
 from provisioner.resources import new_loop
 from provisioner.resources.cluster.by_label import (
+    Labelled,
     SearchLimits,
     SearchResult,
     expired_by_run,
     is_labelled,
     list_project,
     rebuild_run,
+    with_visiting_pools,
 )
 from provisioner.resources.leftovers.schedule import Leftovers
 from provisioner.resources.network.by_description import add_network_parts
@@ -33,7 +34,7 @@ from provisioner.results import CleanupError, Event
 from provisioner.runtime import Cancellation
 from provisioner.spec import Spec
 from provisioner.state.ledger import Ledger, open_run_ids
-from provisioner.state.records import ClusterRecord, ResourceRecord, RunRecord
+from provisioner.state.records import ResourceRecord, RunRecord
 from provisioner.state.store import Release, StoreError, or_store_error
 from provisioner.workflows.down import delete_and_wait, report
 
@@ -81,7 +82,7 @@ class _Sweep:
         self._makes_networks = any(one.create_network or one.firewall for one in settings)
         deadline = self._now() + CLEANUP_TIMEOUT
         self._limits = SearchLimits(own.run.timing.poll, deadline, deadline)
-        # The tokens of the clusters that carry the owner's label.
+        # The tokens of the clusters and pools that carry the owner's label.
         self._owned: set[str] = set()
         self._stored: dict[str, Ledger | StoreError | None] = {}
 
@@ -110,14 +111,15 @@ class _Sweep:
         if not (cleanup := leftovers.added_to(report(loop, "gone"))).ok:
             self._world.say("notice", str(CleanupError(cleanup)))
 
-    def _expired_by_label(self) -> dict[str, list[GkeCluster]]:
-        """Return the owner's clusters whose expiry label has passed, by their runs' ids."""
-        world, owned = self._world, list[GkeCluster]()
+    def _expired_by_label(self) -> dict[str, list[Labelled]]:
+        """Return the owner's clusters and pools whose expiry has passed, by their runs' ids."""
+        world, owned = self._world, list[Labelled]()
         for project in self._projects if world.owner else ():
             listing, problems = list_project(world, project, self._limits)
             for problem in problems:
                 world.say("notice", f"Expired clusters of {world.owner} may be left. {problem}")
-            owned += (one for one in listing if one.labels.get(labels.OWNER) == world.owner)
+            listed = with_visiting_pools(listing)
+            owned += (one for one in listed if one.labels.get(labels.OWNER) == world.owner)
         self._owned = {one.labels[labels.TOKEN] for one in owned if is_labelled(one)}
         return expired_by_run(owned, self._now())
 
@@ -134,7 +136,7 @@ class _Sweep:
         return [one for one in found if isinstance(one, Ledger)]
 
     def _is_due(self, run: RunRecord) -> bool:
-        now, live = self._now(), [record for record in run.clusters if not record.gone]
+        now, live = self._now(), [record for record in run.expiring if not record.gone]
         here = all(record.project in self._projects for record in run.resources)
         if run.endpoint != self._world.endpoint or run.finished(now):
             return False
@@ -147,12 +149,12 @@ class _Sweep:
         return here and all(one.deleting for one in live) and (expired or ended)
 
     def _should_delete(self, run: RunRecord, record: ResourceRecord, now: float) -> bool:
-        if isinstance(record, ClusterRecord) and not (record.deleting or record.gone):
+        if not (record.deleting or record.gone) and record in run.expiring:
             return record.token in self._owned and run.expired(now)
         return record.project in self._projects and is_doomed_or_expired(run, record, now)
 
-    def _unrecorded(self, expired: dict[str, list[GkeCluster]]) -> list[Ledger]:
-        """Rebuild the runs of the expired clusters and network parts that no ledger here has."""
+    def _unrecorded(self, expired: dict[str, list[Labelled]]) -> list[Ledger]:
+        """Rebuild the runs of the expired clusters, pools and network parts that no ledger here has."""
         world, found = self._world, SearchResult()
         for run_id, clusters in expired.items():
             if lost := [c for c in clusters if self._is_lost(run_id, c.labels[labels.TOKEN])]:

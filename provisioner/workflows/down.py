@@ -67,12 +67,12 @@ def down(
 
     poll = shared_poll([ledger.run.timing.poll for ledger in ledgers])
     loop = new_loop(world, poll, should_delete)
+    teardown = Teardown(loop, spec, artifacts, now + timeout / 2, of_other_specs)
     mark = partial(take_down, now=now, profile=profile)
     for ledger in ledgers:
         if spec and ledger.run.id not in of_other_specs:
             _apply_leftover_choice(world, ledger, spec)
         loop.add(ledger, mark)
-    teardown = Teardown(loop, spec, artifacts, now + timeout / 2, of_other_specs)
     leftovers = Leftovers(loop, until, now + timeout)
     # Both are asked each time, so that they work side by side.
     deleter = Deleter(
@@ -80,8 +80,13 @@ def down(
         lambda one: teardown.run_before_delete(one) | leftovers.before_delete(one),
         left_for_later=lambda run, record: leave_to_boskos and goes_with_its_project(run, record),
     )
+
+    def more_may_come() -> bool:
+        return leftovers.waiting() or teardown.waiting()
+
     try:
-        delete_and_wait(loop, deleter, until, now + timeout, [leftovers.act], leftovers.waiting)
+        first = teardown.act, leftovers.act
+        delete_and_wait(loop, deleter, until, now + timeout, first, more_may_come)
     finally:
         teardown.close()
     unmarked = tuple(
@@ -155,8 +160,9 @@ def report(loop: Loop, until: WaitUntil) -> Cleanup:
             if not far_enough(one.record, until, in_the_way):
                 remaining.append(removal)
     clusters = tuple(removal for removal in removals if removal.kind == "cluster")
-    networks = tuple(removal for removal in removals if removal.kind != "cluster")
-    return Cleanup(clusters, tuple(remaining), networks=networks)
+    pools = tuple(removal for removal in removals if removal.kind == "pool")
+    networks = tuple(removal for removal in removals if removal.kind not in ("cluster", "pool"))
+    return Cleanup(clusters, tuple(remaining), networks=networks, pools=pools)
 
 
 def _removal(one: Tracked, first: list[Tracked], now: float) -> Removal:

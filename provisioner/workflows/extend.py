@@ -1,4 +1,4 @@
-"""Extend: move a run's expiry on its clusters, and then in its ledger."""
+"""Extend: move a run's expiry on its clusters and visiting pools, and then in its ledger."""
 
 from __future__ import annotations
 
@@ -28,7 +28,9 @@ def extend(world: World, ledger: Ledger, by: float) -> RunRecord:
         expires_at = expiry_after(by, max(as_time(run.expires_at), world.runtime.now()))
         run = ledger.update(partial(move_expiry, new=relabel(world, run, expires_at)))
     if as_time(run.expires_at) < as_time(expires_at):
-        raise ProvisionError(f"Run {run.id} gained a cluster meanwhile. Try again.", "busy")
+        raise ProvisionError(
+            f"Run {run.id} gained a cluster or a pool meanwhile. Try again.", "busy"
+        )
     return run
 
 

@@ -17,7 +17,7 @@ from provisioner.policy.up import HandedOver
 from provisioner.resources.cluster.contexts import add_contexts
 from provisioner.resources.cluster.relabel import relabel
 from provisioner.resources.cluster.tracking import cluster_of
-from provisioner.state.records import ClusterRecord, Key, RunRecord
+from provisioner.state.records import BaseClusterRecord, Key, RunRecord
 
 _HAND_OVER = Lane("hand-over", 1)
 # A hand-over that is under way when the time runs out or a signal comes gets this long to finish.
@@ -70,7 +70,7 @@ class HandOver:
         self.started = False
         self.result: HandedOver | Failure | None = None
 
-    def act(self, winners: Sequence[ClusterRecord]) -> None:
+    def act(self, winners: Sequence[BaseClusterRecord]) -> None:
         loop = self._loop
         if self.started or not winners:
             return

@@ -68,11 +68,11 @@ def sweep(
         )
         cleanup = leftovers.added_to(replace(report(loop, until), problems=finder.problems()))
         if dry_run:
-            clusters, networks = (
+            clusters, pools, networks = (
                 tuple(one for one in removals if one.state != "gone")
-                for removals in (cleanup.clusters, cleanup.networks)
+                for removals in (cleanup.clusters, cleanup.pools, cleanup.networks)
             )
-            return replace(cleanup, clusters=clusters, networks=networks, remaining=())
+            return replace(cleanup, clusters=clusters, pools=pools, networks=networks, remaining=())
         finder.retire_finished()
         return cleanup
     finally:

@@ -23,6 +23,7 @@ from provisioner.spec import Profile, Release, Spec, known_zones
 from provisioner.state.records import (
     AttemptRecord,
     ClusterRecord,
+    ExistingClusterRecord,
     PoolRecord,
     ProfileRecord,
     RunRecord,
@@ -44,7 +45,7 @@ def requests(
         shown: set[str] = set()
         for attempt in (one for one in run.attempts if one.profile == profile.name):
             yield from _cluster_requests(spec, profile, run, attempt, owner)
-            for request in _pool_requests(profile, run, attempt):
+            for request in _pool_requests(profile, run, attempt, owner):
                 # A pool's choices are mostly the same beside each choice of the default pool.
                 if (text := json.dumps([request["url"], request["body"]])) not in shown:
                     shown.add(text)
@@ -65,13 +66,15 @@ def _cluster_requests(
     if any(place.variant or place.settings.any_zone for place in profile.places):
         choices = (pool.choice.in_words(entry.location) for pool in pools_at(profile, entry))
         head["choice"] = next(choices, None)
-    for record in run.clusters_of(attempt):
+    for record in (one for one in run.clusters if one.attempt == attempt.number):
         url = f"{run.endpoint}/v1/{Address(*record.address).parent}/clusters"
         body = body_for(settings, run, record, Release(settings.version), run.started_at, owner)
         yield {**head, "url": url, "body": {"cluster": body}}
 
 
-def _pool_requests(profile: Profile, run: RunRecord, attempt: AttemptRecord) -> Iterator[Json]:
+def _pool_requests(
+    profile: Profile, run: RunRecord, attempt: AttemptRecord, owner: str | None
+) -> Iterator[Json]:
     entry = run.entry_of(attempt)
     routes = zip(entry.pools, separate_choices(profile, entry), strict=True)
     for (route, choices), cluster in itertools.product(routes, run.clusters_of(attempt)):
@@ -81,10 +84,13 @@ def _pool_requests(profile: Profile, run: RunRecord, attempt: AttemptRecord) -> 
                 profile=cluster.profile,
                 project=cluster.project,
                 location=cluster.location,
-                name=route.pool if len(choices) == 1 else unique_pool_name(route.pool, _TOKEN),
+                name=route.pool
+                if len(choices) == 1 and cluster.ours
+                else unique_pool_name(route.pool, _TOKEN),
                 token=_TOKEN,
                 attempt=attempt.number,
-                parent=cluster.token,
+                parent=cluster.token if cluster.ours else None,
+                needs=() if cluster.ours else (cluster.token,),
                 pool=route.pool,
                 cluster=cluster.name,
                 choice=pool.choice,
@@ -95,7 +101,7 @@ def _pool_requests(profile: Profile, run: RunRecord, attempt: AttemptRecord) -> 
                 "pool": route.pool,
                 "choice": pool.choice.in_words(entry.location),
                 "url": url,
-                "body": {"nodePool": pool_request_body(profile, run, record)},
+                "body": {"nodePool": pool_request_body(profile, run, record, owner)},
             }
 
 
@@ -139,13 +145,13 @@ def _try_everywhere(run: RunRecord, spec: Spec) -> RunRecord:
         existing = settings_at(profile, own.route[index]).existing_cluster
         attempt = AttemptRecord(number, own.name, profile.contexts, index, location, "first", 0)
         clusters = (
-            ClusterRecord(
+            (ExistingClusterRecord if existing else ClusterRecord)(
                 profile=own.name,
                 context=context,
                 project=own.project,
                 location=location,
                 name=existing or (context if profile.exact_name else unique_name(context, _TOKEN)),
-                token=_TOKEN,
+                token=next(tokens) if existing else _TOKEN,
                 attempt=number,
             )
             for context in profile.contexts

@@ -11,15 +11,14 @@ from pathlib import Path
 
 from provisioner.engine.world import World
 from provisioner.errors import UsageError
-from provisioner.gke import labels
 from provisioner.gke.client import CallError
 from provisioner.policy.outcomes import as_time, doom, expiry_after, latest_expired_label
-from provisioner.resources.cluster.kind import read_own
+from provisioner.policy.ownership import owner_of
+from provisioner.resources import kinds
 from provisioner.spec import Spec
 from provisioner.spec.digests import key_digests
 from provisioner.state.ledger import Ledger
 from provisioner.state.records import (
-    ClusterRecord,
     Key,
     Lease,
     ResourceRecord,
@@ -173,20 +172,29 @@ def _run_digest(run_id: str, spec: Spec, projects: Mapping[str, str]) -> str:
 
 
 def _nothing_to_keep(world: World, run: RunRecord) -> bool:
-    """Whether each of the run's clusters has been deleted from outside, or has expired."""
-    wanted = [record for record in run.clusters if record.wanted]
+    """Whether each cluster and visiting pool has been deleted from outside, or has expired."""
+    wanted: list[ResourceRecord] = [record for record in run.expiring if record.wanted]
+    for cluster in (one for one in run.existing_clusters if one.wanted):
+        # Until it has a pool in use, only the cluster itself stands for the run's stay there.
+        if not any(pool.won for pool in run.pools_of(cluster)):
+            wanted.append(cluster)
     all_seen = bool(wanted) and all(record.seen for record in wanted)
     return (all_seen or run.state == "ready") and not any(map(partial(_lives, world, run), wanted))
 
 
-def _lives(world: World, run: RunRecord, record: ClusterRecord) -> bool:
-    """A cluster may be in use unless a read shows otherwise, since its label may have moved on."""
-    now = world.runtime.now()
+def _lives(world: World, run: RunRecord, record: ResourceRecord) -> bool:
+    """It may be in use unless a read shows otherwise, since its label may have moved on."""
+    now, timing = world.runtime.now(), run.timing
+    read = partial(kinds(world, timing.poll)[record.kind].get, record)
     try:
-        cluster = world.gke(run.timing.poll).retry(partial(read_own, world, run, record), tries=2)
+        found = world.gke(timing.poll).retry(read, tries=2)
     except CallError:
         return True
-    if cluster is None or cluster.status == "STOPPING":
+    if found is None or found.status == "STOPPING":
         return False
-    label = labels.expiry(cluster.labels)
+    if not record.ours:
+        return record.id == found.id and not run.expired(now)
+    if owner_of(record, found, timing.settle) != "ours":
+        return False
+    label = found.expires_at
     return not run.expired(now) or label is None or label > latest_expired_label(run, now)

@@ -1,4 +1,4 @@
-"""Finds clusters by their labels, and rebuilds their runs, for when the ledger has been lost."""
+"""Finds clusters and visiting pools by their labels, and rebuilds runs whose ledger is lost."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from provisioner.gke.resources import GkeCluster, Listing
 from provisioner.policy.deletes import LONGEST_SHORT_PAUSE, WaitUntil
 from provisioner.policy.names import context_of
 from provisioner.resources.cluster.kind import placement_of
+from provisioner.resources.pool.by_label import VisitingPool, records_of, visiting_pools
 from provisioner.spec import Timing
 from provisioner.state.ledger import Ledger
 from provisioner.state.records import (
@@ -28,6 +29,9 @@ from provisioner.state.records import (
     RunRecord,
     TimingRecord,
 )
+
+# What carries a run's id, a token and an expiry.
+Labelled = GkeCluster | VisitingPool
 
 _LISTING_TRIES = 4
 _CHOICES: dict[str, LeftoverChoice] = {choice: choice for choice in get_args(LeftoverChoice)}
@@ -64,20 +68,20 @@ def find_run(
     """Return the run as its labels show it, and the reasons why that may not be all of it.
 
     Anybody may choose the same id, so `projects` gives each project the endings of the run's own
-    tokens. Where it gives none, any cluster with the id counts.
+    tokens. Where it gives none, anything with the id counts.
     """
     ours, problems = [], []
     for project, token_endings in projects.items():
         listing, found_problems = list_project(world, project, limits)
         problems += found_problems
-        for cluster in listing:
-            if cluster.labels.get(labels.RUN) != run_id:
+        for one in with_visiting_pools(listing):
+            if one.labels.get(labels.RUN) != run_id:
                 continue
-            name, token = cluster.address.name, cluster.labels.get(labels.TOKEN)
+            name, token = one.address.name, one.labels.get(labels.TOKEN)
             if not token:
                 problems.append(f"{name} has no {labels.TOKEN} label.")
             elif token.endswith(token_endings or ""):
-                ours.append(cluster)
+                ours.append(one)
             else:
                 flags = f"--run-id {run_id} --project {project}"
                 why = f"another run with this id made it. {flags} reaches it."
@@ -88,12 +92,13 @@ def find_run(
 def find_expired(
     world: World, project: str, limits: SearchLimits, recorded: Container[str]
 ) -> SearchResult:
-    """Return the runs of the expired clusters whose tokens are not `recorded` in any ledger."""
+    """Return the runs of what has expired and whose token is not `recorded` in any ledger."""
     listing, problems = list_project(world, project, limits)
-    unrecorded = [one for one in listing if one.labels.get(labels.TOKEN) not in recorded]
-    for cluster in unrecorded:
-        if not is_labelled(cluster) and any(k.startswith(labels.PREFIX) for k in cluster.labels):
-            where = f"{cluster.address.name} in {cluster.address.location}"
+    everything = with_visiting_pools(listing)
+    unrecorded = [one for one in everything if one.labels.get(labels.TOKEN) not in recorded]
+    for one in unrecorded:
+        if not is_labelled(one) and any(key.startswith(labels.PREFIX) for key in one.labels):
+            where = f"{one.address.name} in {one.address.location}"
             why = "a provision label is missing or malformed"
             world.say("warning", f"{where} is left alone: {why}")
     expired = expired_by_run(unrecorded, world.runtime.now())
@@ -101,17 +106,21 @@ def find_expired(
     return SearchResult(ledgers, problems)
 
 
-def expired_by_run(clusters: Iterable[GkeCluster], now: float) -> dict[str, list[GkeCluster]]:
-    """Return the clusters that have all our labels and whose expiry has passed, by run id."""
+def with_visiting_pools(clusters: Sequence[GkeCluster]) -> list[Labelled]:
+    return [*clusters, *visiting_pools(clusters)]
+
+
+def expired_by_run(listed: Iterable[Labelled], now: float) -> dict[str, list[Labelled]]:
+    """Return those that have all our labels and whose expiry has passed, by run id."""
     expired = defaultdict(list)
-    for cluster in filter(is_labelled, clusters):
-        if (labels.expiry(cluster.labels) or 0) <= now:
-            expired[cluster.labels[labels.RUN]].append(cluster)
+    for one in filter(is_labelled, listed):
+        if (labels.expiry(one.labels) or 0) <= now:
+            expired[one.labels[labels.RUN]].append(one)
     return dict(expired)
 
 
-def is_labelled(cluster: GkeCluster) -> bool:
-    found = cluster.labels
+def is_labelled(listed: Labelled) -> bool:
+    found = listed.labels
     return labels.expiry(found) is not None and all(map(found.get, (labels.RUN, labels.TOKEN)))
 
 
@@ -132,15 +141,16 @@ def list_project(
     return listing.clusters, [f"The listing of {project} lacks {missing}."] if missing else []
 
 
-def rebuild_run(world: World, run_id: str, found: Sequence[GkeCluster], poll: float) -> Ledger:
-    """Return a ledger, in memory only, with what these clusters' labels tell of their run."""
+def rebuild_run(world: World, run_id: str, found: Sequence[Labelled], poll: float) -> Ledger:
+    """Return a ledger, in memory only, with what these labels tell of their run."""
     now, defaults = world.runtime.now(), Timing()
-    records = [_record(cluster, now) for cluster in found]
+    own = [_record(one, now) for one in found if isinstance(one, GkeCluster)]
     # Labels do not say which of two racing clusters won, so neither gets the stable context.
-    rivals = Counter(record.context for record in records if record.running)
-    records = [replace(r, context=r.name) if rivals[r.context] > 1 else r for r in records]
+    rivals = Counter(record.context for record in own if record.running)
+    own = [replace(r, context=r.name) if rivals[r.context] > 1 else r for r in own]
+    records = [*own, *records_of([one for one in found if isinstance(one, VisitingPool)], now)]
     profiles = {r.profile: ProfileRecord(r.profile, r.project, ()) for r in records}
-    soonest = min((labels.expiry(cluster.labels) or 0 for cluster in found), default=math.inf)
+    soonest = min((labels.expiry(one.labels) or 0 for one in found), default=math.inf)
     run = RunRecord(
         id=run_id,
         endpoint=world.endpoint,

@@ -21,7 +21,7 @@ from provisioner.gke.resources import GkeCluster
 from provisioner.results import Cluster, tester_env
 from provisioner.runtime import Runtime
 from provisioner.spec import Command
-from provisioner.state.records import ClusterRecord, RunRecord
+from provisioner.state.records import BaseClusterRecord, RunRecord
 from provisioner.threads import usual_signals
 
 # Both are taken from the end of a command's output.
@@ -105,7 +105,11 @@ class ClusterTask:
 
 @contextlib.contextmanager
 def command_env(
-    world: World, run: RunRecord, record: ClusterRecord, cluster: GkeCluster, artifacts: Path | None
+    world: World,
+    run: RunRecord,
+    record: BaseClusterRecord,
+    cluster: GkeCluster,
+    artifacts: Path | None,
 ) -> Iterator[dict[str, str]]:
     """Yield an environment in which this run and this cluster are the only ones."""
     env = dict(os.environ)
@@ -118,12 +122,12 @@ def command_env(
         with tempfile.TemporaryDirectory(prefix="provision-", ignore_cleanup_errors=True) as folder:
             path = Path(folder, "kubeconfig")
             write_kubeconfig(path, {record.context: cluster}, world.identity)
-            yield env | tester_env([Cluster.of(record, path)])
+            yield env | tester_env([Cluster.of(run, record, path)])
     except OSError as error:
         raise ProvisionError(f"Cannot write a temporary file: {error}. Check TMPDIR.") from None
 
 
-def save_output(artifacts: Path | None, record: ClusterRecord, label: str, output: str) -> str:
+def save_output(artifacts: Path | None, record: BaseClusterRecord, label: str, output: str) -> str:
     """Keep a command's output among the artifacts, and return the words that say where."""
     if not artifacts or not output:
         return ""

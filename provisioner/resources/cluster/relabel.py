@@ -15,13 +15,14 @@ from provisioner.gke.resources import GkeCluster, Operation
 from provisioner.policy.outcomes import NewExpiry, as_time, label_expiry
 from provisioner.policy.ownership import owner_of
 from provisioner.resources.cluster.kind import ClusterKind, address
+from provisioner.resources.pool.relabel import relabel_pools
 from provisioner.state.records import ClusterRecord, RunRecord
 
 _MAX_POLLS = 120
 
 
 def relabel(world: World, run: RunRecord, expires_at: int | None) -> NewExpiry:
-    """Return once every wanted cluster shows the expiry or a later one, and will keep it."""
+    """Return once all that is wanted shows the expiry or a later one, and will keep it."""
     gke = world.gke(run.timing.poll)
     label = label_expiry(run, expires_at)
     changes = [
@@ -29,15 +30,19 @@ def relabel(world: World, run: RunRecord, expires_at: int | None) -> NewExpiry:
         for record in run.clusters
         if record.wanted
     ]
+    what = "cluster"
     try:
         started = [gke.retry(change.start) for change in changes]
         for change, operation in zip(changes, started, strict=True):
             change.wait(operation)
         _outlast_other_relabels(gke, changes)
+        what = "pool"
+        pools = relabel_pools(world, run, label)
     except ProvisionError as error:
-        message = f"Run {run.id} keeps its expiry, since a cluster was not relabelled: {error}"
+        message = f"Run {run.id} keeps its expiry, since a {what} was not relabelled: {error}"
         raise ProvisionError(message, error.error_class) from None
-    return NewExpiry(expires_at, frozenset(change.record.key for change in changes), label)
+    relabelled = *(change.record for change in changes), *pools
+    return NewExpiry(expires_at, frozenset(record.key for record in relabelled), label)
 
 
 def _outlast_other_relabels(gke: Gke, changes: Sequence[Relabel]) -> None:

@@ -1,4 +1,4 @@
-"""Runs a profile's `teardown` commands on a cluster before it is deleted."""
+"""Runs a profile's `teardown` commands on a cluster before it, or the run's pools in it, go."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from provisioner.errors import ProvisionError
 from provisioner.resources.cluster.commands import Cancelled, ClusterTask, command_env, save_output
 from provisioner.results import EventKind
 from provisioner.spec import Spec
-from provisioner.state.records import ClusterRecord, Key, RunRecord
+from provisioner.state.records import BaseClusterRecord, Key, PoolRecord, RunRecord
 
 _TEARDOWNS = Lane("teardown", 16)
 
@@ -24,7 +24,7 @@ _Messages = list[tuple[EventKind, str]]
 
 
 class Teardown:
-    """The deleter asks it about each cluster, and waits while its commands run."""
+    """The deleter asks it about each resource, and waits while its commands run."""
 
     def __init__(
         self,
@@ -39,11 +39,32 @@ class Teardown:
         profiles = [profile for profile in spec.up if profile.teardown] if spec else []
         self._profiles = {context: profile for profile in profiles for context in profile.contexts}
         self._tasks: dict[Key, ClusterTask] = {}
+        self._began = loop.now()
+
+    def act(self) -> None:
+        """Start the commands of each existing cluster whose use has ended since this was made."""
+        for one in list(self._loop.tracked.values()):
+            record = one.record
+            ended = not record.ours and record.doom and (record.gone_at or 0) >= self._began
+            if ended and not self._loop.world.cancellation.requested:
+                self._start(one)
+
+    def waiting(self) -> bool:
+        """Whether there are commands to stay for. An existing cluster has no delete that would."""
+        in_time = self._loop.now() < self._until and not self._loop.world.cancellation.requested
+        return in_time and self._loop.workers.any_running(_TEARDOWNS)
 
     def run_before_delete(self, one: Tracked) -> bool:
-        """Start the cluster's commands if they are due, and say whether its delete must wait."""
+        """Start the commands that are due before this delete, and say whether it must wait."""
+        if isinstance(pool := one.record, PoolRecord) and pool.visiting and pool.won:
+            cluster = one.ledger.run.by_token.get(pool.needs[0])
+            return bool(cluster and cluster.doom and self._start(self._loop.tracked[cluster.key]))
+        return self._start(one)
+
+    def _start(self, one: Tracked) -> bool:
+        """Start a cluster's commands unless they have begun, and say whether they are running."""
         loop, record, key = self._loop, one.record, one.key
-        if not isinstance(record, ClusterRecord) or record.context not in self._profiles:
+        if not isinstance(record, BaseClusterRecord) or record.context not in self._profiles:
             return False
         if one.ledger.run.id in self._of_other_specs:
             return False
@@ -72,7 +93,12 @@ class Teardown:
             task.cancel()
 
     def _run(
-        self, world: World, reader: Reader, run: RunRecord, record: ClusterRecord, task: ClusterTask
+        self,
+        world: World,
+        reader: Reader,
+        run: RunRecord,
+        record: BaseClusterRecord,
+        task: ClusterTask,
     ) -> _Messages:
         reading = reader.read(operations=False)
         if reading.found is None:

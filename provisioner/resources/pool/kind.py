@@ -32,7 +32,7 @@ class PoolKind:
 
     def create(self, run: RunRecord, record: PoolRecord) -> str | None:
         profile = self._profiles[record.profile]
-        body, send_by = request_body(profile, run, record), record.send_by or 0
+        body, send_by = request_body(profile, run, record, self._world.owner), record.send_by or 0
         try:
             at = cluster_address(record)
             return self._gke.create_pool(at, body, send_by, profile.retry_patterns).name

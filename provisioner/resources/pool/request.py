@@ -7,19 +7,36 @@ from provisioner.gke.transport import Json
 from provisioner.nested import merge
 from provisioner.policy.entries import separate_body, settings_at
 from provisioner.policy.names import node_tag
-from provisioner.spec import Profile
+from provisioner.spec import NodePool, Profile
 from provisioner.state.records import PoolRecord, RunRecord
 
 
-def request_body(profile: Profile, run: RunRecord, record: PoolRecord) -> Json:
+def request_body(
+    profile: Profile, run: RunRecord, record: PoolRecord, owner: str | None = None
+) -> Json:
     entry = run.entry_of(run.attempts[record.attempt - 1])
     route = next(route for route in entry.pools if route.pool == record.pool)
     cluster = run.by_token[record.prerequisites[0]]
     choice = route.entries[record.route_index]
     body = separate_body(profile, entry, record.pool, choice, cluster.version)
-    # A pool carries no expiry, since it goes with its cluster.
     ours = {labels.RUN: run.id, labels.TOKEN: record.token}
     config: Json = {"resourceLabels": ours | {labels.CREATED: str(int(record.started_at))}}
     if settings_at(profile, entry).firewall:
         config["tags"] = [*body["config"].get("tags", ()), node_tag(cluster.token)]
-    return merge(body, {"name": record.name, "config": config})
+    body = merge(body, {"name": record.name, "config": config})
+    if not record.visiting:
+        # It carries no expiry, since it goes with its cluster.
+        return body
+    pool = next(one for one in profile.places[entry.spec_index].pools if one.name == record.pool)
+    return _as_visitor(body, pool.variants[choice.variant], run, owner)
+
+
+def _as_visitor(body: Json, nodes: NodePool, run: RunRecord, owner: str | None) -> Json:
+    """The expiry is a node label, since a change of `resourceLabels` recreates the nodes."""
+    config, value = dict(body["config"]), labels.run_on_nodes(run.id)
+    config["resourceLabels"] = labels.within_limit(config["resourceLabels"] | {labels.OWNER: owner})
+    ours = {labels.RUN: value, labels.EXPIRES: labels.expiry_text(run.expires_at)}
+    config["labels"] = config["labels"] | ours
+    if not nodes.mentions("taints"):
+        config.setdefault("taints", [{"key": labels.RUN, "value": value, "effect": "NO_SCHEDULE"}])
+    return {**body, "config": config}

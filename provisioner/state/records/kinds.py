@@ -58,16 +58,39 @@ class NetworkRecord(ResourceRecord):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClusterRecord(ResourceRecord):
-    kind: ClassVar[str] = "cluster"
-    may_show_after_failing: ClassVar[bool] = True
+class BaseClusterRecord(ResourceRecord):
+    """A cluster that the run checks and hands to its user, whoever has created it."""
 
     # The cluster's name in the kubeconfig, which is the same in every attempt.
     context: str
     # Its `setup` commands have succeeded.
     set_up: bool = False
-    ranges: PlannedRanges | None = None
     placement: Placement = Placement()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExistingClusterRecord(BaseClusterRecord):
+    """A run's use of somebody else's cluster. It is `gone` once that use has ended.
+
+    Its token is on nothing in Google Cloud, and only lets the run's pools refer to it.
+    """
+
+    kind: ClassVar[str] = "existing_cluster"
+    ours: ClassVar[bool] = False
+
+    @property
+    def creating(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterRecord(BaseClusterRecord):
+    """A cluster that the run creates and deletes."""
+
+    kind: ClassVar[str] = "cluster"
+    may_show_after_failing: ClassVar[bool] = True
+
+    ranges: PlannedRanges | None = None
     # This replaces the run's `leftovers` if it was found by label or left by an earlier run.
     leftovers: LeftoverChoice | None = None
     identity: ClusterIdentity | None = None
@@ -108,6 +131,11 @@ class PoolRecord(ResourceRecord):
         return self.name != self.pool
 
     @property
+    def visiting(self) -> bool:
+        """Whether it is in somebody else's cluster, and so has an expiry and a delete of its own."""
+        return self.parent is None
+
+    @property
     def won(self) -> bool:
         """Whether this is the try that its cluster got. The others are doomed as redundant."""
         return self.ready_at is not None and self.doom != "redundant"
@@ -121,6 +149,7 @@ class PoolRecord(ResourceRecord):
 # By the `kind` that a ledger stores with each record.
 RECORD_KINDS: dict[str, type[ResourceRecord]] = {
     ClusterRecord.kind: ClusterRecord,
+    ExistingClusterRecord.kind: ExistingClusterRecord,
     NetworkRecord.kind: NetworkRecord,
     PoolRecord.kind: PoolRecord,
 }

@@ -33,9 +33,11 @@ _USABLE = ("RUNNING", "RECONCILING", "DEGRADED")
 
 @dataclass(frozen=True, kw_only=True)
 class ResourceRecord:
-    """The facts that the engine keeps about one thing that a run creates, whatever its kind."""
+    """The facts that the engine keeps about one thing that a run has, whatever its kind."""
 
     kind: ClassVar[str]
+    # If not, the run only uses it: it is read, and is never created, changed or deleted.
+    ours: ClassVar[bool] = True
     # It is polled this many times in each `timing.poll`.
     reads_per_poll: ClassVar[int] = 1
     # Its create can fail before it shows, and it then still appears, in ERROR.

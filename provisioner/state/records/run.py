@@ -13,7 +13,9 @@ from provisioner.errors import Failure
 from provisioner.state.choice import Choice
 from provisioner.state.records.kinds import (
     AnyRecord,
+    BaseClusterRecord,
     ClusterRecord,
+    ExistingClusterRecord,
     LeftoverChoice,
     NetworkRecord,
     PoolRecord,
@@ -179,7 +181,21 @@ class RunRecord:
 
     @cached_property
     def clusters(self) -> tuple[ClusterRecord, ...]:
+        """The clusters that the run creates, which are the only ones that it may change."""
         return tuple(one for one in self.resources if isinstance(one, ClusterRecord))
+
+    @cached_property
+    def existing_clusters(self) -> tuple[ExistingClusterRecord, ...]:
+        return tuple(one for one in self.resources if isinstance(one, ExistingClusterRecord))
+
+    @cached_property
+    def all_clusters(self) -> tuple[BaseClusterRecord, ...]:
+        return tuple(one for one in self.resources if isinstance(one, BaseClusterRecord))
+
+    @cached_property
+    def expiring(self) -> tuple[ClusterRecord | PoolRecord, ...]:
+        """The clusters and the visiting pools, whose labels carry the run's expiry."""
+        return *self.clusters, *(pool for pool in self.pools if pool.visiting)
 
     @cached_property
     def networks(self) -> tuple[NetworkRecord, ...]:
@@ -238,8 +254,8 @@ class RunRecord:
     def profile(self, name: str) -> ProfileRecord:
         return next(profile for profile in self.profiles if profile.name == name)
 
-    def clusters_of(self, attempt: AttemptRecord) -> list[ClusterRecord]:
-        return [cluster for cluster in self.clusters if cluster.attempt == attempt.number]
+    def clusters_of(self, attempt: AttemptRecord) -> list[BaseClusterRecord]:
+        return [cluster for cluster in self.all_clusters if cluster.attempt == attempt.number]
 
     def entry_of(self, attempt: AttemptRecord) -> RouteEntry:
         return self.profile(attempt.profile).route[attempt.route_index]

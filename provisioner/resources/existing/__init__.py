@@ -1,0 +1,1 @@
+"""Clusters that somebody else keeps, and that a run adds its own pools to."""
