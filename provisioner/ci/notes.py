@@ -18,7 +18,8 @@ def remaining_notes(workspace: Workspace, run: Run | None, *, kept: bool) -> lis
     if run is None:
         return []
     notes, down = [], command_for(workspace, "down", run.id)
-    deleting = *run.deleting, *(pool for pool in run.unwanted_pools if pool.state == "deleting")
+    pools = (pool for pool in run.unwanted_pools if pool.state == "deleting")
+    deleting: list[Resource] = [*run.deleting, *pools]
     if pending := still_to_delete(run):
         after = " when you are done with the run" if run.clusters else ""
         finish = f"The janitor finishes this, or{after}:\n  {down}"

@@ -93,7 +93,7 @@ def _wasted(
     useful = (None, "won") if ready or run.state == "creating" else (None,)
     for attempt in (attempt for attempt in attempts if attempt.outcome not in useful):
         given_up = run_ended if attempt.outcome == "won" else attempt.ended_at or 0
-        for cluster in run.clusters_of(attempt):
+        for cluster in (one for one in run.clusters if one.attempt == attempt.number):
             if cluster.sent_at is not None and (cluster.seen or cluster.operation):
                 yield max(_end_of(run, cluster, given_up, now) - cluster.sent_at, 0)
 

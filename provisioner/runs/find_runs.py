@@ -13,7 +13,7 @@ from provisioner.errors import ProvisionError, UsageError
 from provisioner.gke import labels
 from provisioner.gke.resources import GkeCluster
 from provisioner.policy.names import ending_of
-from provisioner.resources.cluster.by_label import SearchLimits, find_run, list_project
+from provisioner.resources.by_label import SearchLimits, find_run, list_project
 from provisioner.resources.network.by_description import with_parts_of_run
 from provisioner.runs.workspace import Workspace
 from provisioner.state.ledger import Ledger

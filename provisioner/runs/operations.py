@@ -16,7 +16,7 @@ from provisioner.engine.world import World
 from provisioner.errors import ProvisionError, UsageError
 from provisioner.gke.transport import Json
 from provisioner.policy.deletes import WaitUntil
-from provisioner.resources.cluster.by_label import SearchLimits
+from provisioner.resources.by_label import SearchLimits
 from provisioner.results import Cleanup, Run
 from provisioner.runs.find_runs import Selection
 from provisioner.runs.kubeconfigs import forget_clusters, refresh_kubeconfig, run_in

@@ -24,7 +24,7 @@ from dataclasses import dataclass
 from provisioner.engine.deadlines import NoAnswerError
 from provisioner.engine.world import ENCLOSING_STATE
 from provisioner.errors import UsageError
-from provisioner.resources.cluster.by_label import SearchLimits
+from provisioner.resources.by_label import SearchLimits
 from provisioner.runs.find_runs import STORE_WAIT, RunFinder, Selection, read_ledger, store_of
 from provisioner.runs.workspace import Workspace, named_run
 from provisioner.spec import Spec

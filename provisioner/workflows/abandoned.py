@@ -1,4 +1,4 @@
-"""Rolls back a run whose `up` has died, and one of whose clusters or visiting pools has failed since."""
+"""Rolls back a run whose `up` has died, if one of its clusters or visiting pools has failed."""
 
 from __future__ import annotations
 

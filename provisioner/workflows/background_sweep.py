@@ -17,7 +17,7 @@ from provisioner.gke import labels
 from provisioner.policy.deletes import CLEANUP_TIMEOUT, is_doomed_or_expired
 from provisioner.policy.leftovers import awaits_clearing
 from provisioner.resources import new_loop
-from provisioner.resources.cluster.by_label import (
+from provisioner.resources.by_label import (
     Labelled,
     SearchLimits,
     SearchResult,
@@ -154,7 +154,7 @@ class _Sweep:
         return record.project in self._projects and is_doomed_or_expired(run, record, now)
 
     def _unrecorded(self, expired: dict[str, list[Labelled]]) -> list[Ledger]:
-        """Rebuild the runs of the expired clusters, pools and network parts that no ledger here has."""
+        """Rebuild the runs of the expired clusters, pools and networks that no ledger here has."""
         world, found = self._world, SearchResult()
         for run_id, clusters in expired.items():
             if lost := [c for c in clusters if self._is_lost(run_id, c.labels[labels.TOKEN])]:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from provisioner.engine.deadlines import call_all
-from provisioner.engine.kind import Kind
+from provisioner.engine.kind import ReadableKind
 from provisioner.engine.reader import Reader
 from provisioner.engine.world import World
 from provisioner.errors import REPEATABLE, Failure, ProvisionError
@@ -22,14 +22,14 @@ from provisioner.resources.readiness.check import check_cluster
 from provisioner.results import EventKind
 from provisioner.runtime import Backoff
 from provisioner.spec import Profile
-from provisioner.state.records import ClusterRecord, Record, RunRecord
+from provisioner.state.records import BaseClusterRecord, Record, RunRecord
 
 T = TypeVar("T")
 
 
 def read_afresh(
     world: World,
-    kind: Kind[Any],
+    kind: ReadableKind[Any],
     run: RunRecord,
     record: Record,
     *,
@@ -60,7 +60,7 @@ def read_afresh(
 def survey(
     world: World,
     run: RunRecord,
-    record: ClusterRecord,
+    record: BaseClusterRecord,
     cluster: GkeCluster,
     profile: Profile,
     task: ClusterTask,

@@ -18,12 +18,12 @@ from provisioner.resources import kinds
 from provisioner.resources.cluster.commands import ClusterTask
 from provisioner.resources.cluster.diagnostics import save_diagnostics
 from provisioner.spec import Spec
-from provisioner.state.records import ClusterRecord, RunRecord
+from provisioner.state.records import BaseClusterRecord, RunRecord
 from provisioner.workflows.check import all_or_first_failure, read_afresh, survey
 from provisioner.workflows.hand_over import HAND_OVER_GRACE, hand_over
 from provisioner.workflows.start import Started, UpOptions
 
-Clusters = Mapping[ClusterRecord, GkeCluster]
+Clusters = Mapping[BaseClusterRecord, GkeCluster]
 
 
 def check_again(world: World, spec: Spec, started: Started, options: UpOptions) -> Ending | None:
@@ -69,7 +69,7 @@ def _read_all(world: World, run: RunRecord, deadline: float) -> Clusters | Failu
     """Read the winners, their pools and the parts of their network, and return the winners."""
     won = {attempt.number for attempt in run.attempts if attempt.outcome == "won"}
     order = [profile.name for profile in run.profiles]
-    winners = [record for record in run.clusters if record.attempt in won]
+    winners = [record for record in run.all_clusters if record.attempt in won]
     winners.sort(key=lambda one: (order.index(one.profile), len(one.context), one.context))
     pools = (pool for one in winners for pool in run.pools_of(one) if pool.won and not pool.doom)
     records = *winners, *pools, *(part for part in run.networks if part.wanted)
@@ -79,7 +79,9 @@ def _read_all(world: World, run: RunRecord, deadline: float) -> Clusters | Failu
     if isinstance(reads := all_or_first_failure(world, jobs, deadline, "Google"), Failure):
         return reads
     return {
-        record: reading.details for record, reading in reads if isinstance(record, ClusterRecord)
+        record: reading.details
+        for record, reading in reads
+        if isinstance(record, BaseClusterRecord)
     }
 
 
@@ -93,13 +95,13 @@ def _survey_all(
 ) -> Failure | None:
     profiles = {profile.name: profile for profile in spec.up}
     tasks = {record: ClusterTask(world.runtime) for record in clusters}
-    failed: dict[ClusterRecord, Failure] = {}
+    failed: dict[BaseClusterRecord, Failure] = {}
 
     def cancel() -> None:
         for task in tasks.values():
             task.cancel()
 
-    def check(record: ClusterRecord) -> Failure | None:
+    def check(record: BaseClusterRecord) -> Failure | None:
         failure = survey(
             world,
             run,

@@ -21,7 +21,7 @@ from provisioner.policy.deletes import CLEANUP_TIMEOUT, WaitUntil, is_doomed_or_
 from provisioner.policy.leftovers import awaits_clearing
 from provisioner.policy.outcomes import may_be_rolled_back
 from provisioner.resources import new_loop
-from provisioner.resources.cluster.by_label import SearchLimits, SearchResult, find_expired
+from provisioner.resources.by_label import SearchLimits, SearchResult, find_expired
 from provisioner.resources.leftovers.schedule import Leftovers
 from provisioner.resources.network.by_description import add_network_parts
 from provisioner.resources.network.description import Ownership

@@ -44,7 +44,7 @@ def ask_google(world: World, runs: Sequence[RunRecord], timeout: float) -> Statu
     for stored in runs:
         status.unconfirmed |= {r.key for r in stored.resources if r.may_exist} - observed.keys()
         run = absorb(stored, observed, now := world.runtime.clock.google_now())
-        needed = *run.clusters, *(pool for pool in run.pools if pool.won)
+        needed = *run.all_clusters, *(pool for pool in run.pools if pool.won)
         lost = any(one.state in ("gone", "deleting", "failed") for one in needed if not one.doom)
         if run.state == "ready" and lost:
             run = replace(run, state="down" if run.expired(now) else "failed")

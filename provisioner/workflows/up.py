@@ -26,7 +26,7 @@ from provisioner.resources.stockout_watch import StockoutWatch
 from provisioner.results import Cleanup
 from provisioner.spec import Spec
 from provisioner.state.ledger import Edit
-from provisioner.state.records import ClusterRecord, ResourceRecord, RunRecord
+from provisioner.state.records import BaseClusterRecord, ResourceRecord, RunRecord
 from provisioner.workflows.check_again import check_again
 from provisioner.workflows.giving_up import GivingUp, UpControl
 from provisioner.workflows.hand_over import HandOver
@@ -183,7 +183,7 @@ class _Up:
         )
         return partial(policy.decide, snapshot=snapshot)
 
-    def _finished_winners(self) -> list[ClusterRecord]:
+    def _finished_winners(self) -> list[BaseClusterRecord]:
         """Return the winners once nothing is left to do for any of them, and until then none."""
         run = self._ledger.run
         found = winners(run, self._groups) if run.state == "creating" else []

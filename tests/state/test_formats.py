@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from provisioner.gke import labels
-from provisioner.resources.cluster.by_label import rebuild_run
+from provisioner.resources.by_label import rebuild_run
 from provisioner.state.board import read_board, update_board
 from provisioner.state.ledger import Ledger, open_ledgers
 from provisioner.state.ledger_format import UnusableLedger, decode, encode

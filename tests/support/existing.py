@@ -27,3 +27,9 @@ def visitors(sim):
 
 def cluster_writes(sim):
     return [one.call for one in sim.cloud.requests if one.call in CLUSTER_WRITES]
+
+
+def writes(sim):
+    """Return the calls that are not reads."""
+    verbs = ("create", "delete", "insert", "set", "update", "cancel", "patch")
+    return [one.call for one in sim.cloud.requests if one.call.split(".")[-1].startswith(verbs)]

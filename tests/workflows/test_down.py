@@ -3,7 +3,7 @@
 import pytest
 
 from provisioner.errors import UsageError
-from provisioner.resources.cluster.by_label import SearchLimits, find_run
+from provisioner.resources.by_label import SearchLimits, find_run
 from provisioner.state.store import HeldError
 from provisioner.workflows.down import down
 from tests.support.meddling import HOUR, kill_at, refuse_writes, spec, states, world

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from provisioner.errors import ProvisionError
-from provisioner.resources.cluster.by_label import SearchLimits, find_run
+from provisioner.resources.by_label import SearchLimits, find_run
 from provisioner.workflows.extend import extend
 from tests.support.meddling import EXPIRES, HOUR, TOKEN, relabel, spec, world
 from tests.support.runs import A

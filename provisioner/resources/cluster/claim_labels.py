@@ -42,7 +42,7 @@ class ClaimLabels:
             run, cluster = one.ledger.run, cluster_of(one)
             if not run.spare or run.state != "creating" or one.key in self._tried:
                 continue
-            if cluster and is_sound(run, record):
+            if cluster and isinstance(record, ClusterRecord) and is_sound(run, record):
                 self._tried.add(one.key)
                 if labels.is_spare(cluster.labels.get(labels.RUN, "")):
                     job = partial(put_on_own_labels, self._loop.world, self._spec, run, record)

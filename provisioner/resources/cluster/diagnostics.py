@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,14 @@ from provisioner.errors import Failure, ProvisionError
 from provisioner.gke.resources import GkeCluster
 from provisioner.gke.transport import Json
 from provisioner.resources.cluster.tracking import cluster_around
-from provisioner.state.records import ClusterRecord, Key, PoolRecord, ResourceRecord, RunRecord
+from provisioner.state.records import (
+    BaseClusterRecord,
+    ClusterRecord,
+    Key,
+    PoolRecord,
+    ResourceRecord,
+    RunRecord,
+)
 
 _BUNDLES = Lane("diagnostics", 8)
 # A delete waits this long at most, also where the disk hangs or other bundles are ahead.
@@ -95,15 +102,22 @@ class Diagnostics:
 def save_diagnostics(
     world: World,
     run: RunRecord,
-    record: ClusterRecord,
+    record: BaseClusterRecord,
     cluster: GkeCluster,
     failure: Failure,
     artifacts: Path,
 ) -> None:
     """Save the bundle of a cluster that has failed a check outside Up's loop."""
+    pools = [pool.name for pool in run.pools_of(record) if pool.in_use]
+    if not record.ours:
+        # The rest of it is other people's, and does not belong among this job's artifacts.
+        if not pools:
+            return
+        only_ours = [pool.json for pool in cluster.pools if pool.name in pools]
+        cluster = replace(cluster, json={**cluster.json, "nodePools": only_ours})
     folder, shown = bundle_folder(artifacts, record), {"cluster": cluster.json}
     save = partial(save_bundle, world, folder, record, failure.message, shown, cluster.api_server)
-    saved = world.runtime.in_background(save)
+    saved = world.runtime.in_background(partial(save, () if record.ours else pools))
     if wait_for(world, saved, world.runtime.now() + LONGEST_SAVE, after_signal=0):
         world.say_of("notice", run, record, saved.result())
 
@@ -122,9 +136,13 @@ def save_bundle(
     reason: str,
     gke: Mapping[str, Json],
     api_server: tuple[str, str | None] | None,
+    pools: Sequence[str] = (),
 ) -> str:
-    """Write the bundle, and return the words that say where it is or why it is not."""
-    title, pools = f"{record.name} in {record.location}", []
+    """Write the bundle, and return the words that say where it is or why it is not.
+
+    With `pools`, the rest of the cluster is not read.
+    """
+    title = f"{record.name} in {record.location}"
     if isinstance(record, PoolRecord):
         title = f"pool {record.name} of {record.cluster}: {record.choice.in_words(record.location)}"
         pools = [record.name]

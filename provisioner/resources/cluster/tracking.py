@@ -6,15 +6,16 @@ from collections.abc import Iterator
 
 from provisioner.engine.loop import Loop, Tracked
 from provisioner.gke.resources import GkeCluster
-from provisioner.state.records import ClusterRecord, PoolRecord, RunRecord
+from provisioner.state.records import BaseClusterRecord, PoolRecord, RunRecord
 
 
-def tracked_clusters(loop: Loop) -> Iterator[tuple[Tracked, ClusterRecord]]:
-    return ((one, one.record) for one in loop.live() if isinstance(one.record, ClusterRecord))
+def tracked_clusters(loop: Loop) -> Iterator[tuple[Tracked, BaseClusterRecord]]:
+    """Yield the run's own clusters and the existing ones."""
+    return ((one, one.record) for one in loop.live() if isinstance(one.record, BaseClusterRecord))
 
 
 def cluster_of(one: Tracked) -> GkeCluster | None:
-    """Return the cluster as it was last read with our token on it."""
+    """Return the cluster as it was last read, with our token on it if it is ours."""
     return one.found.details if one.found else None
 
 

@@ -15,7 +15,7 @@ from itertools import chain
 from provisioner.engine.world import World
 from provisioner.gke import labels
 from provisioner.gke.resources import GkeCluster
-from provisioner.resources.cluster.by_label import (
+from provisioner.resources.by_label import (
     SearchLimits,
     SearchResult,
     list_project,

@@ -16,7 +16,7 @@ from provisioner.gke.compute import Compute, path_of
 from provisioner.gke.resources import GkeCluster, epoch_seconds
 from provisioner.gke.transport import Json
 from provisioner.policy.names import PART_PREFIX, node_tag
-from provisioner.resources.cluster.by_label import SearchLimits
+from provisioner.resources.by_label import SearchLimits
 from provisioner.resources.network.description import Ownership, ownership_of
 from provisioner.resources.network.request import COLLECTIONS
 from provisioner.state.records import GLOBAL, SHARED, NetworkPart, NetworkRecord, RunRecord

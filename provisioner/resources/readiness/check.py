@@ -21,13 +21,16 @@ from provisioner.resources.cluster.request import request_body, settings_of
 from provisioner.resources.pool.request import request_body as pool_request_body
 from provisioner.results import EventKind
 from provisioner.spec import Profile, Readiness, Release
-from provisioner.state.records import ClusterRecord, PoolRecord, RunRecord
+from provisioner.state.records import BaseClusterRecord, ClusterRecord, PoolRecord, RunRecord
+
+# A pool's wait comes on top of the wait for its cluster, so it is shorter where all is calm.
+_CALM_PASSES = 2
 
 
 def check_cluster(
     world: World,
     run: RunRecord,
-    record: ClusterRecord,
+    record: BaseClusterRecord,
     cluster: GkeCluster,
     profile: Profile,
     *,
@@ -42,16 +45,23 @@ def check_cluster(
 ) -> None:
     """Return once the cluster is ready, with the pools that have won and without their rivals.
 
+    Of an existing cluster, only the API server and those pools are judged.
     `timeout` can only shorten the profile's own. `sleep` may raise to end the wait.
     """
     readiness, server = profile.readiness, cluster.api_server
     if not (readiness and server):
         return
+    pools = [one for one in run.pools_of(record) if one.in_use]
+    if not isinstance(record, ClusterRecord):
+        ours = _of_pools(run, pools, cluster, profile, readiness, after_setup=after_setup)
+        within, calm = min(timeout, readiness.timeout), calm_passes or _CALM_PASSES
+        _await_pools(world, run, cluster, server, ours, within, calm, say, sleep)
+        return
     # GKE reports the version that the create asked for, which a resumed run cannot know.
     pinned = settings_of(profile, run, record).version
     release = Release(cluster.json.get("initialClusterVersion") if pinned else None)
     body = request_body(world, profile, run, record, release)
-    added = [_declared(profile, run, one) for one in run.pools_of(record) if one.in_use]
+    added = [_declared(profile, run, one) for one in pools]
     expectation = expectation_of(
         {**body, "nodePools": [*body.get("nodePools", ()), *added]},
         zones=cluster.zones,
@@ -105,7 +115,21 @@ def check_pools(
     if expectation.starts_empty:
         # Only pending pods fetch the nodes of such pools, as of one with `flex_start`.
         return
+    within = min(timeout, readiness.timeout)
+    _await_pools(world, run, cluster, server, expectation, within, _CALM_PASSES, say, sleep)
 
+
+def _await_pools(
+    world: World,
+    run: RunRecord,
+    cluster: GkeCluster,
+    server: tuple[str, str | None],
+    expectation: health.Expectation,
+    timeout: float,
+    calm_passes: int,
+    say: Callable[[EventKind, str], None],
+    sleep: Callable[[float], None],
+) -> None:
     def is_reconciling() -> bool:
         # GKE may take the API server away to resize it for the new nodes.
         fresh = world.gke(run.timing.poll).cluster(cluster.address)
@@ -115,10 +139,9 @@ def check_pools(
         health.await_ready(
             kube,
             expectation,
-            timeout=min(timeout, readiness.timeout),
+            timeout=timeout,
             poll=run.timing.poll,
-            # The job has waited for its cluster already, and this wait comes on top.
-            calm_passes=2,
+            calm_passes=calm_passes,
             sleep=sleep,
             clock=world.runtime.now,
             is_reconciling=is_reconciling,
@@ -147,6 +170,8 @@ def _of_pools(
     *,
     after_setup: bool,
 ) -> health.Expectation:
+    if not records:
+        return health.Expectation(("kube-system",), pools=(), only_pools=True)
     declared = {
         "defaultMaxPodsConstraint": cluster.json.get("defaultMaxPodsConstraint"),
         "nodePools": [_declared(profile, run, record) for record in records],

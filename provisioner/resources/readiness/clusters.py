@@ -23,7 +23,7 @@ from provisioner.resources.readiness.outcome import Result, record_failure, resu
 from provisioner.resources.readiness.pools import PoolChecks
 from provisioner.results import EventKind
 from provisioner.spec import Profile, Spec
-from provisioner.state.records import ClusterRecord, Key, RunRecord
+from provisioner.state.records import BaseClusterRecord, Key, RunRecord
 
 _CHECKS = Lane("check", 16)
 
@@ -55,7 +55,7 @@ class ReadinessChecks:
         self.waiting_for: dict[Key, str] = {}
         self._warned: set[tuple[Key, str]] = set()
 
-    def finished(self, record: ClusterRecord) -> bool:
+    def finished(self, record: BaseClusterRecord) -> bool:
         """Whether nothing is left to check or set up."""
         found = self._loop.tracked[record.key].found
         if not (found and found.reachable and self._has_passed(record)):
@@ -83,20 +83,21 @@ class ReadinessChecks:
         for task in self._tasks.values():
             task.cancel()
 
-    def _has_passed(self, record: ClusterRecord) -> bool:
+    def _has_passed(self, record: BaseClusterRecord) -> bool:
         return record.key in self._passed or record.profile in self.unchecked
 
     def _began_reconciling(
-        self, run: RunRecord, record: ClusterRecord, cluster: GkeCluster
+        self, run: RunRecord, record: BaseClusterRecord, cluster: GkeCluster
     ) -> bool:
         """A cluster that has passed may wait long for the others, and GKE may change it then."""
         read_since = self._read_at_pass.get(record.key, cluster) is not cluster
         gave_up = (record.key, STILL_RECONCILING) in self._warned
-        if gave_up or not read_since:
+        # Other people's operations on an existing cluster are not waited for.
+        if gave_up or not (read_since and record.ours):
             return False
         return cluster.reconciling_apart_from(run.unused_pool_names(record))
 
-    def _start(self, one: Tracked, record: ClusterRecord, cluster: GkeCluster) -> None:
+    def _start(self, one: Tracked, record: BaseClusterRecord, cluster: GkeCluster) -> None:
         loop, key = self._loop, record.key
         task = self._tasks[key] = ClusterTask(loop.world.runtime)
         steps = _Steps(
@@ -114,8 +115,10 @@ class ReadinessChecks:
         step: Callable[[], Observation] = steps.set_up
         identity: Callable[[], list[Observation]] = list
         if not self._has_passed(record):
-            # The identity shares the ledger write of the check's result, so it costs no time.
-            step, identity = steps.wait_until_ready, note_meanwhile(loop.world, cluster)
+            step = steps.wait_until_ready
+            if record.ours:
+                # The identity shares the ledger write of the check's result, so it costs no time.
+                identity = note_meanwhile(loop.world, cluster)
         ended = partial(self._ended, record, identity)
         loop.workers.start(_CHECKS, key, partial(result_of, step), ended)
 
@@ -131,7 +134,7 @@ class ReadinessChecks:
 
     def _ended(
         self,
-        record: ClusterRecord,
+        record: BaseClusterRecord,
         identity: Callable[[], list[Observation]],
         result: Result,
     ) -> None:
@@ -149,7 +152,7 @@ class _Steps:
 
     world: World
     run: RunRecord
-    record: ClusterRecord
+    record: BaseClusterRecord
     cluster: GkeCluster
     profile: Profile
     checked: bool

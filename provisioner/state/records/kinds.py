@@ -132,7 +132,7 @@ class PoolRecord(ResourceRecord):
 
     @property
     def visiting(self) -> bool:
-        """Whether it is in somebody else's cluster, and so has an expiry and a delete of its own."""
+        """Whether it is in somebody else's cluster, and so has its own expiry and delete."""
         return self.parent is None
 
     @property

@@ -48,7 +48,7 @@ BREAKS = [
     ),
     Break(
         "by label, a pointer leads only to its own run's tokens",
-        "resources/cluster/by_label.py",
+        "resources/by_label.py",
         'token.endswith(token_endings or "")',
         "True",
         "tests/runs/test_same_id.py",

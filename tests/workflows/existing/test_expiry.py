@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from provisioner.errors import ProvisionError
-from tests.support.existing import SHARED, cluster_writes, shared_sim, visit, visitors
+from tests.support.existing import SHARED, cluster_writes, shared_sim, visit, visitors, writes
 from tests.support.pools import A, pool_sim
 from tests.support.virtual import PROJECT, spec
 
@@ -135,11 +135,11 @@ def test_a_run_with_no_pools_is_extended_and_retired_by_its_ledger_alone(sim):
     sim.pass_time(2 * HOUR + 1)
     assert sim.janitor().wait().ok
     assert "runs/run.json" not in sim.objects
-    assert {one.method for one in sim.cloud.requests} == {"GET"}
+    assert writes(sim) == []
 
 
 def test_the_janitor_rolls_back_a_killed_up_whose_pool_has_failed(sim):
-    sim.cloud.fail(A, "bringup")
+    sim.cloud.fail(A, "internal")
     up = sim.up(visit(CPU, ttl="9h"))
     sim.pass_time(10)
     up.kill()

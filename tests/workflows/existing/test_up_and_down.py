@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from provisioner.errors import UsageError
-from tests.support.existing import SHARED, cluster_writes, shared_sim, visit, visitors
+from tests.support.existing import SHARED, cluster_writes, shared_sim, visit, visitors, writes
 from tests.support.pools import GPU, L4, A, B, pool_sim, tries
 from tests.support.virtual import PROJECT, spec
 
@@ -68,7 +68,7 @@ def test_with_no_pools_the_cluster_is_only_checked_and_handed_over(sim):
     assert (cluster.node_selector, cluster.tolerations) == ({}, [])
     assert sim.down().wait().ok
     assert sim.ledger().finished(sim.now)
-    assert {one.method for one in sim.cloud.requests} == {"GET"}
+    assert writes(sim) == []
 
 
 def make_broken(sim):
@@ -97,7 +97,7 @@ def test_an_unusable_cluster_fails_at_once_and_no_profile_creates_anything(make,
         assert run.state == "failed"
         assert words in run.failure.message
         assert up.ended_at - up.started_at < 10
-        assert {one.method for one in sim.cloud.requests} == {"GET"}
+        assert writes(sim) == []
         assert sim.ledger().finished(sim.now)
 
 
@@ -105,7 +105,7 @@ def test_a_starved_pool_moves_on_and_its_failed_try_is_deleted(sim):
     sim.cloud.stockout(A, machine_type=L4)
     run = sim.up(visit(), wait_cleanup=True).wait()
     assert tries(run) == [(A, "stockout"), (B, "won")]
-    assert [pool.zones for pool in visitors(sim)] == [[B]]
+    assert [pool.zones for pool in visitors(sim)] == [(B,)]
 
 
 def test_a_pool_that_is_out_of_choices_moves_to_the_next_cluster_with_its_siblings(sim):
@@ -135,7 +135,7 @@ def test_a_missing_cluster_that_only_a_hedge_tried_does_not_fail_the_run(sim):
 
 def test_another_jobs_failed_pool_does_not_make_the_cluster_unusable():
     with shared_sim(pools={"cluster_after_failure": "ERROR"}) as sim:
-        sim.cloud.fail(A, "bringup", machine_type=L4)
+        sim.cloud.fail(A, "internal", machine_type=L4)
         assert sim.up(visit(), "other", keep_on_failure=True).wait().state == "failed"
         assert sim.up(visit(CPU), readiness=True).wait().state == "ready"
 
@@ -203,7 +203,8 @@ def test_down_succeeds_when_the_owner_has_deleted_the_cluster(sim):
 @pytest.mark.parametrize("pools", [[], [CPU, GPU]])
 def test_setup_runs_once_and_teardown_once_before_any_delete(sim, tmp_path, pools):
     def note(word):
-        script = f"import os; print({word!r}, os.environ['GKE_NODE_SELECTOR'], file=open({str(tmp_path / 'log')!r}, 'a'))"
+        log = f"open({str(tmp_path / 'log')!r}, 'a')"
+        script = f"import os; print({word!r}, os.environ['GKE_NODE_SELECTOR'], file={log})"
         return [[sys.executable, "-c", script]]
 
     visiting = visit(node_pools=pools, setup=note("setup"), teardown=note("teardown"))

@@ -19,7 +19,7 @@ from provisioner.gke.resources import GkeCluster, Listing
 from provisioner.policy.deletes import LONGEST_SHORT_PAUSE, WaitUntil
 from provisioner.policy.names import context_of
 from provisioner.resources.cluster.kind import placement_of
-from provisioner.resources.pool.by_label import VisitingPool, records_of, visiting_pools
+from provisioner.resources.existing.by_label import VisitingPool, records_of, visiting_pools
 from provisioner.spec import Timing
 from provisioner.state.ledger import Ledger
 from provisioner.state.records import (
