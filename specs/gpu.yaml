@@ -1,25 +1,26 @@
-# One GPU node: an L4 on Spot, else an L4 on demand, else a T4.
+# Two GPU nodes, in whichever zone has them: L4s on Spot, else L4s on demand, else T4s.
+# Pods select them by the node label provision-pool=gpu.
 ttl: 3h
 
 up:
-- name: gpu
-  machine_type: g2-standard-4
-  accelerators: {type: nvidia-l4, count: 1, gpu_driver_version: default}
-  spot: true
-  num_nodes: 1
-  disk_size_gb: 200  # GPU images are large.
-
-  # GPU quota is granted by region, and not every zone has every GPU.
-  retry_on: [stockout, quota_location, unsupported_location]
+- name: train
   location: us-central1-a
-  retry_locations:
-  - us-central1-b
-  - us-east1-c
-  - {location: us-central1-a, spot: false}
-  - location: us-west1-b
-    spot: false
-    machine_type: n1-standard-4
-    accelerators: {type: nvidia-tesla-t4, count: 1, gpu_driver_version: default}
+  retry_locations: [us-east1-c]
+  # GPU quota is granted by region, and separately for Spot.
+  retry_on: [stockout, quota_location]
+  retry_for: 30m  # If everything is empty, go round again.
 
-  # The driver is installed after the node is up.
-  readiness: {timeout: 15m}
+  # The default pool runs the system Pods.
+  machine_type: e2-standard-4
+  num_nodes: 1
+
+  node_pools:
+  - name: gpu
+    machine_type: g2-standard-8  # It comes with one L4.
+    num_nodes: 2
+    disk_size_gb: 200  # GPU images are large.
+    node_locations: any
+    spot: true
+    fallbacks:
+    - {spot: false}
+    - {machine_type: n1-standard-8, accelerators: nvidia-tesla-t4, spot: false}

@@ -32,7 +32,25 @@ _DEMO_SPEC = {
         }
     ],
 }
-_DEMO_SCENARIO = {"speed": 240, "failures": [{"location": "us-central1-a", "skip": 1}]}
+_DEMO_POOL = {
+    "name": "gpu",
+    "machine_type": "g2-standard-8",
+    "num_nodes": 1,
+    "node_locations": "any",
+    "fallbacks": [{"machine_type": "n1-standard-8", "accelerators": "nvidia-tesla-t4"}],
+}
+_DEMO_POOL_SPEC = {
+    **_DEMO_SPEC,
+    "up": [{"name": "train", "location": "us-west1-a", "node_pools": [_DEMO_POOL]}],
+}
+_DEMO_SCENARIO = {
+    "speed": 240,
+    "failures": [
+        {"location": "us-central1-a", "skip": 1},
+        {"location": "us-west1-*", "machine_type": "g2-standard-8"},
+        {"location": "us-west1-a", "machine_type": "n1-standard-8"},
+    ],
+}
 
 
 @click.command(short_help="Serve a local stand-in for GKE.")
@@ -87,11 +105,11 @@ def _serve_for(command: tuple[str, ...], variables: dict[str, str]) -> int:
     return 128 - status if status < 0 else status
 
 
-@click.command(short_help="Watch a failover and a spare. It needs no Google Cloud.")
+@click.command(short_help="Watch failovers and a spare. It needs no Google Cloud.")
 @options.as_json
 @pass_output
 def demo(output: Output) -> None:
-    """On the emulator, take one job through a stockout, and hand the next job a spare."""
+    """On the emulator, fail a job's clusters over, hand over a spare, and find scarce GPUs."""
     from provisioner.cli.job import Job
     from provisioner.emulator import Emulator
     from provisioner.runs.operations import down_runs
@@ -121,10 +139,13 @@ def demo(output: Output) -> None:
             raise error
         say("==> A second job claims them, and orders their replacement:")
         second = Session(workspace, spec, UpOptions(), run_id="second").up()
+        say("==> A third job wants an L4 or else a T4, and us-west1 has no L4 to give:")
+        third = Session(workspace, load_spec(_DEMO_POOL_SPEC), UpOptions(), run_id="third").up()
         say("==> `provision spares drain` and `provision down` delete everything:")
-        down_runs(workspace, second.id, wait=False, timeout=60)
+        for run in second, third:
+            down_runs(workspace, run.id, wait=False, timeout=60)
         drain_stocks(workspace, spec, timeout=60)
-        for run in first, second:
+        for run in first, second, third:
             down_runs(workspace, run.id, timeout=60)
         made, left = len(served.cloud.history), len(served.clusters())
     output.document.update(
