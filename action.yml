@@ -73,6 +73,9 @@ outputs:
   cluster-ids:
     description: Their ids, in the same order.
     value: ${{ steps.provision.outputs.cluster-ids }}
+  pools:
+    description: A JSON list with each pool's cluster, name, gke_name, zones, machine_type, accelerators and purchase.
+    value: ${{ steps.provision.outputs.pools }}
   node-selector:
     description: As JSON, the nodeSelector that puts a Pod on the run's pools in an existing cluster.
     value: ${{ steps.provision.outputs.node-selector }}

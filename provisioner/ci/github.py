@@ -81,13 +81,13 @@ def _timeline(run: Run) -> str:
         if attempt.from_spare:
             outcome += ", with a spare"
         times = f"+{format_duration(start)} | {format_duration(took)}"
-        rows.append(f"| {attempt.profile} | {attempt.location} | `{bar}` | {times} | {outcome} |")
+        rows.append(f"| {attempt.subject} | {attempt.where} | `{bar}` | {times} | {outcome} |")
     return "\n".join(rows)
 
 
 def _causes(run: Run) -> list[str]:
     return [
-        f"{attempt.profile} in {attempt.location}: "
+        f"{attempt.subject} in {attempt.where}: "
         + _clipped(" ".join(attempt.message.split()), _MAX_CAUSE)
         for attempt in run.attempts
         if attempt.message

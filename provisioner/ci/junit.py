@@ -84,7 +84,7 @@ def _cases(
         yield case(step, "failure")
     # The Up step alone turns the job red, so an attempt that failed over shows as skipped.
     for number, attempt in enumerate(attempts, 1):
-        name = f"{_ATTEMPT} {number}: {attempt.profile} in {attempt.location}"
+        name = f"{_ATTEMPT} {number}: {attempt.subject} in {attempt.where}"
         if attempt.from_spare:
             name += ", with a spare"
         seconds = (attempt.ended_at or attempt.started_at) - attempt.started_at

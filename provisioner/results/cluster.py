@@ -5,17 +5,35 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from provisioner.errors import ProvisionError
 from provisioner.gke import labels
+from provisioner.state.choice import Choice, Purchase
 from provisioner.state.records import (
     BaseClusterRecord,
     ClusterState,
     RunRecord,
 )
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The machines that one of a cluster's pools got."""
+
+    name: str
+    # A pool with several choices has a generated name in GKE.
+    gke_name: str
+    zones: tuple[str, ...]
+    machine_type: str
+    accelerators: tuple[str, ...]
+    purchase: Purchase
+
+    @classmethod
+    def of(cls, name: str, gke_name: str, got: Choice) -> Pool:
+        return cls(name, gke_name, got.zones, got.machine_type, got.accelerators, got.purchase)
 
 
 @dataclass(frozen=True)
@@ -40,6 +58,8 @@ class Cluster:
     # What a Pod needs in order to run on those pools. Both are empty where there are none.
     node_selector: dict[str, str] = field(default_factory=dict, hash=False)
     tolerations: list[dict[str, str]] = field(default_factory=list, hash=False)
+    # In an existing cluster, only the run's own.
+    pools: tuple[Pool, ...] = ()
 
     @classmethod
     def of(
@@ -49,6 +69,7 @@ class Cluster:
         known = record.profile, record.name, *where, record.version, record.state, kubeconfig
         at = record.placement
         cluster = cls(*known, at.network, at.subnetwork, at.pod_range, record.id, not record.ours)
+        cluster = replace(cluster, pools=_pools(run, record))
         if not any(pool.visiting for pool in run.pools_of(record)):
             return cluster
         value = labels.run_on_nodes(run.id)
@@ -62,6 +83,16 @@ class Cluster:
         return health.api_client(kubeconfig_of(self), self.context)
 
 
+def _pools(run: RunRecord, record: BaseClusterRecord) -> tuple[Pool, ...]:
+    pools = {name: Pool.of(name, name, got) for name, got in record.placement.pools.items()}
+    # A pool that names no zones is in those of the default pool.
+    usual_zones = next((pool.zones for pool in pools.values()), ())
+    for one in (one for one in run.pools_of(record) if one.in_use):
+        got = replace(one.choice, zones=one.choice.zones or usual_zones)
+        pools[one.pool] = Pool.of(one.pool, one.name, got)
+    return tuple(pools.values())
+
+
 def kubeconfig_of(cluster: Cluster) -> Path:
     if cluster.kubeconfig is None:
         raise ProvisionError(f"{cluster.name} was not handed over, so it is in no kubeconfig.")
@@ -69,7 +100,7 @@ def kubeconfig_of(cluster: Cluster) -> Path:
 
 
 def tester_env(clusters: Sequence[Cluster]) -> dict[str, str]:
-    """Return KUBECONFIG, kubetest2's comma-separated lists, and what Pods need as JSON."""
+    """Return KUBECONFIG, kubetest2's comma-separated lists, and the pools as JSON."""
     visited = next((cluster for cluster in clusters if cluster.node_selector), None)
     compact = json.JSONEncoder(separators=(",", ":")).encode
     files = dict.fromkeys(str(cluster.kubeconfig) for cluster in clusters if cluster.kubeconfig)
@@ -84,6 +115,9 @@ def tester_env(clusters: Sequence[Cluster]) -> dict[str, str]:
         "GKE_CLUSTER_SUBNETWORKS": ",".join(cluster.subnetwork or "" for cluster in clusters),
         "GKE_CLUSTER_POD_RANGES": ",".join(cluster.pod_range or "" for cluster in clusters),
         "GKE_CLUSTER_IDS": ",".join(cluster.id or "" for cluster in clusters),
+        "GKE_POOLS": compact(
+            [{"cluster": one.name, **asdict(pool)} for one in clusters for pool in one.pools]
+        ),
         "GKE_NODE_SELECTOR": compact(visited.node_selector if visited else {}),
         "GKE_TOLERATIONS": compact(visited.tolerations if visited else []),
     }

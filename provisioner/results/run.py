@@ -1,4 +1,4 @@
-"""A frozen view of a run and its attempts."""
+"""A frozen view of a run."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from provisioner.errors import REPEATABLE, ErrorClass
+from provisioner.errors import REPEATABLE
+from provisioner.results.attempts import Attempt, attempts_of
 from provisioner.results.cluster import Cluster, tester_env
 from provisioner.state.records import (
     ClusterState,
@@ -38,23 +39,6 @@ class UnwantedPool:
     project: str
     location: str
     state: ClusterState
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """One try of a profile in one location, and how it ended."""
-
-    profile: str
-    location: str
-    # "won", "failed", "abandoned" or, while it is a candidate, None.
-    outcome: str | None
-    error_class: ErrorClass | None
-    message: str | None
-    started_at: float
-    ended_at: float | None
-    clusters: tuple[str, ...]
-    # Its clusters were a spare's, so its times say nothing of how long a create takes.
-    from_spare: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,7 +76,7 @@ class Run:
             run.id,
             run.state,
             tuple(Cluster.of(run, record, kubeconfig) for record in live if record not in unwanted),
-            tuple(_attempts(run)),
+            attempts_of(run),
             tuple(Cluster.of(run, record) for record in unwanted if not record.deleting),
             tuple(Cluster.of(run, record) for record in unwanted if record.deleting),
             kubeconfig,
@@ -129,25 +113,3 @@ def _blocked_deletes(run: RunRecord) -> Iterator[str]:
             yield f"{record.name}: It has lost its token, so only you can delete it."
         elif failure and failure.error_class not in REPEATABLE:
             yield f"{record.name}: {failure.message}"
-
-
-def _attempts(run: RunRecord) -> list[Attempt]:
-    found = []
-    for attempt in run.attempts:
-        records = run.clusters_of(attempt)
-        # An attempt that was abandoned has its clusters' final errors, if any came later.
-        failure = attempt.failure or next((c.failure for c in records if c.failure), None)
-        found.append(
-            Attempt(
-                attempt.profile,
-                attempt.location,
-                "failed" if attempt.outcome == "deferred" else attempt.outcome,
-                failure.error_class if failure else None,
-                failure.message if failure else None,
-                attempt.started_at,
-                attempt.ended_at,
-                tuple(record.name for record in records),
-                attempt.cause == "spare",
-            )
-        )
-    return found

@@ -62,7 +62,7 @@ def test_help_imports_nothing_heavy():
 
 
 @pytest.mark.slow
-def test_the_demo_fails_over_and_claims_a_spare_on_a_terminal(tmp_path, monkeypatch):
+def test_the_demo_fails_over_claims_a_spare_and_moves_a_pool_on_a_terminal(tmp_path, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.delenv("CI", raising=False)
     screen, terminal = pty.openpty()
@@ -73,7 +73,8 @@ def test_the_demo_fails_over_and_claims_a_spare_on_a_terminal(tmp_path, monkeypa
         os.close(screen)
         result = json.load(demo.stdout)
     assert result.pop("spare").startswith("spare-")
-    assert result == {"location": "us-central1-b", "created": 8, "left": 0, "error": None}
+    assert result == {"location": "us-central1-b", "created": 9, "left": 0, "error": None}
     assert b"CLUSTER" in shown
     assert b"us-central1-a is out of e2-" in shown
+    assert b"pool gpu: up on n1-standard-8+nvidia-tesla-t4 in us-west1-b" in shown
     assert list(tmp_path.iterdir()) == []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from provisioner.engine.kind import Listed, Progress
@@ -14,10 +15,15 @@ from provisioner.gke.classification import classify, has_causes
 from provisioner.gke.client import CallError, Gke, TooLate
 from provisioner.gke.resources import Address, GkeCluster
 from provisioner.gke.transport import Json
+from provisioner.nested import dig
 from provisioner.policy.ownership import Found, owner_of
+from provisioner.policy.pools import pools_of
 from provisioner.resources.cluster.request import Releases, request_body
 from provisioner.spec import Spec
+from provisioner.state.choice import Choice
 from provisioner.state.records import ClusterRecord, Placement, RunRecord
+
+_PLACEMENT_FIELDS = "network", "subnetwork", "clusterIpv4Cidr"
 
 
 class ClusterKind:
@@ -99,7 +105,7 @@ class ClusterKind:
             cluster.created_at,
             reachable=cluster.api_server is not None,
             version=cluster.version,
-            placement=placement_of(cluster),
+            placement=replace(placement_of(cluster), pools=_own_pools(cluster)),
             failure=self._classify(record, conditions) if broken else None,
             evidence=self._evidence(record, conditions) if creating else None,
             details=cluster,
@@ -122,8 +128,17 @@ def address(record: ClusterRecord) -> Address:
 
 
 def placement_of(cluster: GkeCluster) -> Placement:
-    fields = (cluster.json.get(key) for key in ("network", "subnetwork", "clusterIpv4Cidr"))
-    return Placement(*(str(value) if value else None for value in fields))
+    network, subnet, pods = (cluster.json.get(key) or None for key in _PLACEMENT_FIELDS)
+    return Placement(network, subnet, pods)
+
+
+def _own_pools(cluster: GkeCluster) -> dict[str, Choice]:
+    """Leave out the pools that GKE adds by itself, and those that have records of their own."""
+    if cluster.status == "PROVISIONING" or dig(cluster.json, "autopilot", "enabled"):
+        return {}
+    asked = (one.json for one in cluster.unmarked_pools)
+    own = [pool for pool in asked if not dig(pool, "autoscaling", "autoprovisioned")]
+    return {pool.name: pool.choice for pool in pools_of({**cluster.json, "nodePools": own})}
 
 
 def read_own(world: World, run: RunRecord, record: ClusterRecord) -> GkeCluster | None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -31,11 +32,13 @@ class PlannedRanges:
 
 @dataclass(frozen=True)
 class Placement:
-    """Where GKE says that a cluster is: its network's and subnet's names, and its pods' range."""
+    """Where GKE says that a cluster is: its network and subnet, its pods' range and its nodes."""
 
     network: str | None = None
     subnetwork: str | None = None
     pod_range: str | None = None
+    # What each pool has that came with the cluster's own create, by its name.
+    pools: Mapping[str, Choice] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True, kw_only=True)
