@@ -1,5 +1,6 @@
 """junit_runner.xml, metadata.json and events.jsonl, however a command ends."""
 
+import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -97,6 +98,10 @@ def test_metadata_names_the_winners_beside_what_was_there(cloud, provision, writ
     metadata = reports.metadata
     versions = metadata.pop("gke-cluster-versions").split(",")
     assert [version.startswith("1.34.") for version in versions] == [False, True]
+    assert [pool["cluster"] for pool in json.loads(metadata.pop("gke-pools"))] == [
+        web.name,
+        db.name,
+    ]
     assert metadata == {
         "revision": "abc",
         "gke-run-id": "build-7",

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ def test_later_steps_get_the_outputs_and_a_kubeconfig(cloud, provision, write_sp
     up = provision("up", "spec.yaml", "--json").json
     outputs, made = reports.outputs, {cluster.name: cluster for cluster in cloud.clusters()}
     assert json.loads(outputs.pop("clusters")) == up["clusters"]
+    assert [pool["name"] for pool in json.loads(outputs.pop("pools"))] == ["default-pool"] * 2
     assert outputs == {
         "run-id": up["run_id"],
         "kubeconfig": up["kubeconfig"],
@@ -65,6 +67,7 @@ def test_the_timeline_shows_attempts_that_overlap(reports):
         Attempt("app", "us-east1-c", "abandoned", None, None, 1120, 1480, ()),
         Attempt("app", "us-east1-d", "won", None, None, 1240, 1480, ()),
     )
+    attempts = tuple(replace(one, where=one.location) for one in attempts)
     run = Run("r", "ready", (), attempts, (), (), None, 1000, None)
     reports.files["STEP_SUMMARY"].write_text(github.summary(run, None, GOOGLE), "utf-8")
     cells = reports.prose()[1:]
