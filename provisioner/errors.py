@@ -48,6 +48,12 @@ class Failure:
     # No other location would help, whatever `retry_on` says.
     final: bool = False
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether other operations on the resource must end first, which can take minutes."""
+        too_many = self.error_class == "rate_limit" and "concurrent operations" in self.message
+        return self.error_class == "busy" or too_many
+
 
 class ProvisionError(Exception):
     """The base of every exception that this package raises on purpose."""

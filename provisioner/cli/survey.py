@@ -67,12 +67,12 @@ def _projects(workspace: Workspace, spec: Spec) -> dict[str, str]:
 def list_clusters(
     output: Output, /, everything: bool, timeout: float, projects: tuple[str, ...], **settings: Any
 ) -> None:
-    """Show projects' clusters by their labels. It needs no ledger."""
+    """Show projects' clusters, and pools in existing ones, by their labels. It needs no ledger."""
     from provisioner.fleet import inventory_report
     from provisioner.fleet.inventory import take_inventory
     from provisioner.runs.workspace import Workspace, check_project
 
-    output.document.update(clusters=[], problems=[])
+    output.document.update(clusters=[], pools=[], problems=[])
     inventories, errors = [], []
     with interruptible(output):
         workspace = Workspace(**settings)

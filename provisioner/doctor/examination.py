@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from provisioner.doctor import access, network, offers, permissions, quota
+from provisioner.doctor import access, existing, network, offers, permissions, quota
 from provisioner.doctor.permission_needs import needs_by_project
 from provisioner.doctor.reads import Reads
 from provisioner.doctor.sites import Site, route_of
@@ -91,10 +91,9 @@ def _of_projects(reads: Reads, spec: Spec, routes: Sequence[Sequence[Site]]) -> 
         if here:
             yield check("API", partial(access.check_apis, reads, project, needs_compute=compute))
         yield check("permissions", partial(permissions.check_permissions, reads, project, needs))
-        if here:
-            yield check(
-                "permissions", partial(permissions.check_node_accounts, reads, project, here)
-            )
+        if with_nodes := [site for site in here if site.pools or site.is_new]:
+            accounts = partial(permissions.check_node_accounts, reads, project, with_nodes)
+            yield check("permissions", accounts)
 
 
 def _of_locations(reads: Reads, routes: Sequence[Sequence[Site]]) -> Iterator[Check]:
@@ -111,6 +110,11 @@ def _of_locations(reads: Reads, routes: Sequence[Sequence[Site]]) -> Iterator[Ch
                 "quota": partial(quota.check_quota, reads, one, before, first_sites),
             }
             names = ["machines", "quota"] if one.fallback else list(asks)
+            if cluster := one.settings.existing_cluster:
+                if not one.fallback:
+                    ask = partial(existing.check_cluster, reads, one, cluster)
+                    yield Check("cluster", ask, one.project, one.profile.name, one.location)
+                names = ["machines", "quota"] if one.pools else []
             for name in ["machines"] if one.without_zone or not one.has_zone else names:
                 where = one.project, one.profile.name, one.location, one.fallback
                 yield Check(name, asks[name], *where)

@@ -49,6 +49,18 @@ _READINESS = Need(
         "container.serviceAccounts.get",
     ),
 )
+_EXISTING = Need(
+    "reading an existing cluster", "roles/container.clusterViewer", ("container.clusters.get",)
+)
+_VISITING_POOLS = Need(
+    "adding node pools to an existing cluster",
+    _CLUSTER_ADMIN,
+    ("container.clusters.update", *_each("container", "operations", "get list")),
+)
+_SWEEPING_POOLS = Need(
+    "finding expired pools", _CLUSTER_ADMIN, ("container.clusters.list",), required=False
+)
+_READINESS_OF_POOLS = _READINESS._replace(permissions=_each("container", "nodes pods", "list"))
 _DNS_ENDPOINT = Need("`dns_endpoint`", "roles/container.developer", ("container.clusters.connect",))
 _NETWORK = Need(
     "`create_network`",
@@ -139,6 +151,12 @@ def needs_by_project(spec: Spec, sites: Iterable[Site]) -> dict[str, list[Need]]
 
 def _needs(spec: Spec, site: Site) -> Iterator[tuple[str, Need]]:
     settings, waits = site.settings, site.profile.readiness is not None
+    if not site.is_new:
+        yield site.project, _EXISTING
+        if site.further:
+            needs = [_VISITING_POOLS, _SWEEPING_POOLS, _EARLY_WARNING]
+            yield from product([site.project], [*needs, _READINESS_OF_POOLS] if waits else needs)
+        return
     wanted = {
         _CLUSTERS: True,
         _READINESS: waits,

@@ -74,7 +74,7 @@ def check_quota(
         for sites in ([site], [site, *before])
     )
 
-    metrics = [*own.amounts, *network_needs([site]), _CLUSTERS]
+    metrics = [*own.amounts, *network_needs([site]), *([_CLUSTERS] if site.is_new else [])]
     known = [metric for metric in metrics if metric in quotas]
     short = [metric for metric in known if with_failover[metric] > quotas[metric].free]
     for metric in short:
@@ -82,7 +82,7 @@ def check_quota(
     # Only some projects have CPUS_ALL_REGIONS, so a project-wide quota may rightly be missing.
     unlisted = [m for m in own.amounts if m not in quotas and m not in PROJECT_WIDE]
     unreadable = [*dict.fromkeys(own.unreadable), *unlisted]
-    if limits and not short:
+    if limits and known and not short:
         tightest = max(known, key=lambda one: with_failover[one] / (quotas[one].free or 1))
         room = "Enough of what can be read" if unreadable else "Enough"
         room += ", during a failover too" if before else ""
@@ -125,7 +125,8 @@ def _taken(sites: Sequence[Site], site: Site, limits: dict[str, float]) -> Count
         near = one.region == site.region
         amounts = needs_of(one, limits).amounts.items()
         total.update({metric: n for metric, n in amounts if near or metric in PROJECT_WIDE})
-        total[_CLUSTERS] += one.profile.count * (one.location == site.location)
+        if one.is_new and one.location == site.location:
+            total[_CLUSTERS] += one.profile.count
     return total
 
 

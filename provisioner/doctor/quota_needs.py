@@ -44,7 +44,7 @@ def needs_of(site: Site, limits: Mapping[str, float]) -> Needs:
             # Spot draws on the standard quota unless a preemptible one has been granted.
             drawn_on = spot if pool.choice.spot and limits.get(spot) else metric
             needs.amounts[drawn_on] += amount * pool.nodes * count
-    if site.network_project == site.project:
+    if site.is_new and site.network_project == site.project:
         needs.amounts["FIREWALLS"] += (_GKE_FIREWALL_RULES + len(site.settings.firewall)) * count
     return needs
 

@@ -12,7 +12,7 @@ from provisioner.engine.deadlines import wait_for
 from provisioner.engine.world import World
 from provisioner.gke.client import Gke, unexpected_reply
 from provisioner.gke.compute import Compute, ComputeListing
-from provisioner.gke.resources import Listing
+from provisioner.gke.resources import Address, GkeCluster, Listing
 from provisioner.gke.transport import Call, Json
 
 T = TypeVar("T")
@@ -35,6 +35,9 @@ class Reads:
 
     def clusters(self, project: str) -> Listing:
         return self._once(("clusters", project), partial(self._gke.clusters, project))
+
+    def cluster(self, at: Address) -> GkeCluster | None:
+        return self._once(("cluster", at), partial(self._gke.cluster, at))
 
     def server_config(self, project: str, location: str) -> Json:
         read = partial(self._gke.server_config, project, location)

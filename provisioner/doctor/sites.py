@@ -45,9 +45,14 @@ class Site:
     def region(self) -> str:
         return region_of(self.location)
 
+    @property
+    def is_new(self) -> bool:
+        """Whether the run creates the cluster, as it does without `existing_cluster`."""
+        return not self.settings.existing_cluster
+
     @cached_property
     def body(self) -> Json:
-        return unnamed_body(self.settings, self.location)
+        return unnamed_body(self.settings, self.location) if self.is_new else {}
 
     @cached_property
     def pools(self) -> list[Pool]:

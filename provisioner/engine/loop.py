@@ -202,7 +202,7 @@ class Loop:
         self.tracked[key] = replace(one, calls=calls, found=found, operation=operation)
         self.observe(key, call_state.observed(calls, reading, one.should_delete, now, self.poll))
         persistent = calls.errors == 3 or call_state.is_lasting(error)
-        if error and persistent and error.error_class != "busy":
+        if error and persistent and not error.is_busy:
             self.warn_once(f"{one.record.name}: {error.message}")
 
     def try_again(self, key: Key) -> None:

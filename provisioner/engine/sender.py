@@ -79,7 +79,7 @@ class Sender:
         if loop.tracked[key].record.seen:
             return
         again = (error.repeatable or conflict) and not error.failure.final
-        patient = error.error_class == "busy" and loop.tracked[key].record.waits_while_busy
+        patient = error.failure.is_busy and loop.tracked[key].record.waits_while_busy
         if not again or (failures >= MAX_TRIES and not patient):
             loop.observe(key, [Failed(replace(error.failure, final=again or error.failure.final))])
             return

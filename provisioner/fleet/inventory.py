@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,6 +17,7 @@ from provisioner.gke.client import CallError
 from provisioner.gke.resources import GkeCluster, Listing
 from provisioner.nested import dig
 from provisioner.policy.pools import Pool, pools_of
+from provisioner.resources.existing.by_label import VisitingPool, visiting_pools
 
 _POLL, _TRIES = 5.0, 3
 
@@ -44,11 +45,19 @@ class ListedCluster:
 
 
 @dataclass(frozen=True)
+class ListedPool(ListedCluster):
+    """A run's pool in an existing cluster, whose own figures leave this pool's out."""
+
+    cluster: str
+
+
+@dataclass(frozen=True)
 class Inventory:
     project: str
     clusters: list[ListedCluster]
     # With any of these, clusters may be missing from the list.
     missing_zones: tuple[str, ...]
+    pools: Sequence[ListedPool] = ()
 
 
 def take_inventory(world: World, project: str, timeout: float) -> Inventory:
@@ -66,7 +75,10 @@ def take_inventory(world: World, project: str, timeout: float) -> Inventory:
     now = world.runtime.clock.google_now()
     clusters = [describe(cluster, now) for cluster in listing.clusters]
     clusters.sort(key=lambda one: (not one.ours, -(one.age or 0), one.name))
-    return Inventory(project, clusters, listing.missing_zones)
+    visiting = (one for one in visiting_pools(listing.clusters) if one.labels.get(labels.RUN))
+    pools = [describe_pool(one, now) for one in visiting]
+    pools.sort(key=lambda one: (-(one.age or 0), one.name))
+    return Inventory(project, clusters, listing.missing_zones, pools)
 
 
 def describe(cluster: GkeCluster, now: float) -> ListedCluster:
@@ -77,6 +89,9 @@ def describe(cluster: GkeCluster, now: float) -> ListedCluster:
     autopilot = bool(dig(cluster.json, "autopilot", "enabled"))
     first = [] if autopilot else pools_of(cluster.json, cluster.address.location)
     present = None if autopilot else _present_pools(cluster, first)
+    if present:
+        visitors = {one.pool.name for one in visiting_pools([cluster])}
+        present = [p for p in present if p.name not in visitors or _may_differ_from_first_size(p)]
     machines = Counter[str]()
     for pool in first if present is None else present:
         machines[pool.choice.machine] += pool.nodes
@@ -102,6 +117,37 @@ def describe(cluster: GkeCluster, now: float) -> ListedCluster:
         vcpu_hours=vcpu_hours,
         estimated_cost=cost,
         why_no_cost=why_no_cost,
+    )
+
+
+def describe_pool(found: VisitingPool, now: float) -> ListedPool:
+    marks, pool = found.labels, found.asked
+    created_at, expires_at = labels.created_at(marks), labels.expiry(marks)
+    age = None if created_at is None else max(now - created_at, 0)
+    vcpu_hours = cost = None
+    why_no_cost: str | None = "GKE does not say how many nodes it has now"
+    if not _may_differ_from_first_size(pool):
+        why_no_cost = f"no price for {pool.choice.supply}" if node_price(pool) is None else None
+        if age is not None:
+            hours = pool.nodes * age / 3600
+            vcpu_hours = _total([(pool.choice.vcpus, hours)])
+            cost = _total([(node_price(pool), hours)])
+    return ListedPool(
+        name=pool.name,
+        location=found.address.location,
+        state=found.pool.status,
+        ours=True,
+        run_id=marks[labels.RUN],
+        owner=marks.get(labels.OWNER),
+        spare=False,
+        autopilot=False,
+        machines={pool.choice.machine: pool.nodes} if pool.nodes else {},
+        age=age,
+        time_left=None if expires_at is None else expires_at - now,
+        vcpu_hours=vcpu_hours,
+        estimated_cost=cost,
+        why_no_cost=why_no_cost,
+        cluster=found.cluster.address.name,
     )
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from provisioner.durations import format_duration
 from provisioner.fleet import prices
-from provisioner.fleet.inventory import Inventory, ListedCluster
+from provisioner.fleet.inventory import Inventory, ListedCluster, ListedPool
 from provisioner.text import WIDTH, counted, single_line, wrapped
 
 _HEADER = ("CLUSTER", "LOCATION", "STATE", "AGE", "LEFT", "VCPU-H", "EST. $")
@@ -26,6 +27,11 @@ def document(
     return {
         "project": ",".join(projects),
         "clusters": shown,
+        "pools": [
+            {"project": inventory.project, **_cluster_document(pool)}
+            for inventory in inventories
+            for pool in inventory.pools
+        ],
         "not_shown": sum(len(inventory.clusters) for inventory in inventories) - len(shown),
         "prices": {"as_of": prices.AS_OF, "region": prices.REGION},
     }
@@ -38,9 +44,12 @@ def _cluster_document(cluster: ListedCluster) -> dict[str, Any]:
 
 
 def lines(inventory: Inventory, *, everything: bool) -> Iterator[str]:
-    shown, project = _shown(inventory, everything), inventory.project
+    clusters, project = _shown(inventory, everything), inventory.project
+    shown = [*clusters, *inventory.pools]
     if shown:
-        header, *rows = _aligned([_HEADER, *map(_cells, shown)])
+        header, *rows = _aligned(
+            [("NAME", *_HEADER[1:]) if inventory.pools else _HEADER, *map(_cells, shown)]
+        )
         yield from header
         for cluster, row in zip(shown, rows, strict=True):
             yield from row
@@ -51,7 +60,7 @@ def lines(inventory: Inventory, *, everything: bool) -> Iterator[str]:
         yield from wrapped(_totals(shown, project))
     elif not inventory.missing_zones:
         yield from wrapped(f"{project} has no clusters{'' if everything else ' of ours'}.")
-    if hidden := len(inventory.clusters) - len(shown):
+    if hidden := len(inventory.clusters) - len(clusters):
         yield f"--all also shows {counted(hidden, 'cluster')} that provision did not make."
 
 
@@ -94,6 +103,8 @@ def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[list[str]]:
 def _details(cluster: ListedCluster) -> str:
     machines = [f"{nodes} x {machine}" for machine, nodes in cluster.machines.items()]
     parts = machines or ["Autopilot" if cluster.autopilot else "no nodes"]
+    if isinstance(cluster, ListedPool):
+        parts.insert(0, f"pool of {cluster.cluster}")
     parts += ["spare"] * cluster.spare
     parts.append(f"run {cluster.run_id}" if cluster.ours else "not ours")
     return ", ".join(parts + [f"owner {cluster.owner}"] * bool(cluster.owner))
@@ -102,7 +113,7 @@ def _details(cluster: ListedCluster) -> str:
 def _totals(clusters: Sequence[ListedCluster], project: str) -> str:
     hours = [one.vcpu_hours for one in clusters if one.vcpu_hours is not None]
     costs = [one.estimated_cost for one in clusters if one.estimated_cost is not None]
-    text = f"{counted(len(clusters), 'cluster')} in {project}."
+    text = f"{_count(clusters)} in {project}."
     if hours:
         part = f" for {len(hours):,} of them" * (len(hours) < len(clusters))
         text += f" {sum(hours):,.1f} vCPU-hours so far{part}."
@@ -111,6 +122,11 @@ def _totals(clusters: Sequence[ListedCluster], project: str) -> str:
             f" About ${sum(costs):,.2f}: an estimate from {prices.REGION}'s list "
             f"prices of {prices.AS_OF}, without disks, traffic or discounts."
         )
-        if left_out := len(clusters) - len(costs):
-            text += f" It leaves out {counted(left_out, 'cluster')} with no estimate."
+        if left_out := [one for one in clusters if one.estimated_cost is None]:
+            text += f" It leaves out {_count(left_out)} with no estimate."
     return text
+
+
+def _count(listed: Sequence[ListedCluster]) -> str:
+    kinds = Counter("pool" if isinstance(one, ListedPool) else "cluster" for one in listed)
+    return " and ".join(counted(number, kind) for kind, number in kinds.items())

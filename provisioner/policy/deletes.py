@@ -158,7 +158,7 @@ def far_enough(
 
 
 def _busy(calls: CallState) -> bool:
-    return calls.error is not None and calls.error.error_class == "busy"
+    return calls.error is not None and calls.error.is_busy
 
 
 def _may_be_accepted_at_once(record: ResourceRecord, calls: CallState) -> bool:

@@ -7,15 +7,19 @@ from provisioner.policy.observations import Ended, Failed, Observation, Seen
 from provisioner.policy.ownership import Found
 from provisioner.state.records import ResourceRecord, RunRecord
 
+CHECK_THE_NAME = "Check `existing_cluster`, and that `location` is its own zone or region."
+
+
+def no_such_cluster(project: str, location: str, name: str) -> str:
+    return f"There is no cluster {name} in {location} of project {project}."
+
 
 def shown_of_existing(record: ResourceRecord, found: Found | None) -> tuple[Observation, ...]:
     """Return what one read shows: that the cluster is of no use, or else its state."""
     if record.seen and (found is None or (record.id and found.id != record.id)):
         return (Failed(Failure("not_found", f"{record.name} was deleted from outside this run.")),)
     if found is None:
-        where = f"{record.location} of project {record.project}"
-        advice = "Check `existing_cluster`, and that `location` is its own zone or region."
-        message = f"There is no cluster {record.name} in {where}. {advice}"
+        message = f"{no_such_cluster(*record.address)} {CHECK_THE_NAME}"
         return (Failed(Failure("not_found", message)),)
     if found.failure:
         return (Failed(found.failure),)

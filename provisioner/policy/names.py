@@ -36,12 +36,6 @@ def unique_pool_name(pool: str, token: str) -> str:
     return f"{pool[:_POOL_STEM].rstrip('-')}-{token[:_POOL_SUFFIX]}"
 
 
-def pool_of(name: str, token: str) -> str | None:
-    """Return the stem of a pool's name, if that name was made from this token."""
-    stem = name.removesuffix(f"-{token[:_POOL_SUFFIX]}")
-    return None if stem == name else stem
-
-
 def network_part_name(part: NetworkPart, token: str) -> str:
     return f"{PART_PREFIX}{part}-{token[:_PART_SUFFIX]}"
 

@@ -74,8 +74,11 @@ def find_run(
     for project, token_endings in projects.items():
         listing, found_problems = list_project(world, project, limits)
         problems += found_problems
-        for one in with_visiting_pools(listing):
-            if one.labels.get(labels.RUN) != run_id:
+        named = [o for o in with_visiting_pools(listing) if o.labels.get(labels.RUN) == run_id]
+        # A run never visits its own cluster, so such a one is another run's with the same id.
+        visited = {one.cluster.address for one in named if isinstance(one, VisitingPool)}
+        for one in named:
+            if isinstance(one, GkeCluster) and one.address in visited:
                 continue
             name, token = one.address.name, one.labels.get(labels.TOKEN)
             if not token:

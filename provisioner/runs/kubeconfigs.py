@@ -13,7 +13,7 @@ from provisioner.errors import ProvisionError
 from provisioner.gke.kubeconfig import Visit, context_of, our_contexts, remove_contexts
 from provisioner.gke.resources import Address, GkeCluster
 from provisioner.resources.cluster.contexts import add_contexts, target_of
-from provisioner.resources.existing.kind import read_cluster
+from provisioner.resources.cluster.kind import read_cluster
 from provisioner.results import Cleanup, Run
 from provisioner.runs.workspace import Workspace
 from provisioner.state.records import RunRecord

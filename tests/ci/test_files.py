@@ -113,6 +113,8 @@ def test_metadata_names_the_winners_beside_what_was_there(cloud, provision, writ
         "gke-cluster-subnetworks": "default,default",
         "gke-cluster-pod-ranges": f"{web.addresses.pods},{db.addresses.pods}",
         "gke-cluster-ids": f"{web.id},{db.id}",
+        "gke-node-selector": "{}",
+        "gke-tolerations": "[]",
     }
 
 

@@ -34,6 +34,8 @@ def test_later_steps_get_the_outputs_and_a_kubeconfig(cloud, provision, write_sp
         "cluster-subnetworks": "default,default",
         "cluster-pod-ranges": ",".join(made[c["name"]].addresses.pods for c in up["clusters"]),
         "cluster-ids": ",".join(made[cluster["name"]].id for cluster in up["clusters"]),
+        "node-selector": "{}",
+        "tolerations": "[]",
     }
     assert reports.env == {"KUBECONFIG": up["kubeconfig"]}
     [causes] = reports.blocks("text")

@@ -39,6 +39,8 @@ def test_each_gauge_counts_its_own_thing():
         "success": 0,
         "clusters_deleted": 1,
         "clusters_remaining": 2,
+        "pools_deleted": 0,
+        "pools_remaining": 0,
         "oldest_remaining_seconds": 70,
         "problems": 3,
     }

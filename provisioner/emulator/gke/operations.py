@@ -85,9 +85,8 @@ class Operations:
         if not self._settings.side_by_side:
             refuse_during(*running.values())
         if len(running) >= (limit := self._settings.concurrent_operations):
-            raise ApiError(
-                429, f"Too many operations are running on the cluster. The limit is {limit}."
-            )
+            hit = f'cluster "{cluster.name}" hits the concurrent operations quota {limit}'
+            raise ApiError(429, f"Too many operations: {hit}, please try again later.")
 
 
 def refuse_during(*operations: Operation | None) -> None:

@@ -6,8 +6,9 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
-from provisioner.health.checks.expectation import ExpectedPool
-from provisioner.health.checks.nodes import Node, node_of
+from provisioner.health.checks.expectation import Expectation, ExpectedPool
+from provisioner.health.checks.nodes import Node
+from provisioner.health.checks.scope import read_nodes
 from provisioner.health.client.kube import Kube
 from provisioner.health.client.transport import KubeError
 from provisioner.health.diagnostics.evidence import node_events
@@ -25,18 +26,26 @@ _CLOCK_ERROR = 2
 
 
 def lost_nodes(
-    kube: Kube, pools: Sequence[ExpectedPool], since: float, ignored_pools: Collection[str] = ()
+    kube: Kube,
+    pools: Sequence[ExpectedPool],
+    since: float,
+    ignored_pools: Collection[str] = (),
+    *,
+    only_pools: bool = False,
 ) -> list[str]:
-    """Describe each loss after `since`, in epoch seconds. An autoscaler's scale-down is none."""
+    """Describe each loss after `since`, in epoch seconds. An autoscaler's scale-down is none.
+
+    With `only_pools`, the nodes of other pools are not read.
+    """
     stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(since + _CLOCK_ERROR))
-    nodes = [node_of(document) for document in kube.items("nodes")]
+    nodes = read_nodes(kube, Expectation(pools=tuple(pools), only_pools=only_pools))
     nodes = [node for node in nodes if node.pool not in ignored_pools]
     fixed = {pool.name for pool in pools if pool.max_nodes is not None}
     losses: dict[str, str] = {}
     # Only events tell of a node that has gone from an autoscaling pool. They last an hour.
     with suppress(KubeError):
         events = [event for event in node_events(kube) if event.last_seen > stamp]
-        if ignored_pools:
+        if ignored_pools or only_pools:
             # An event does not name the pool, so a node that has gone may have been an ignored one.
             listed = {node.name for node in nodes}
             events = [event for event in events if event.ref.name in listed]

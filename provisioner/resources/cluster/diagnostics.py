@@ -108,18 +108,28 @@ def save_diagnostics(
     artifacts: Path,
 ) -> None:
     """Save the bundle of a cluster that has failed a check outside Up's loop."""
-    pools = [pool.name for pool in run.pools_of(record) if pool.in_use]
-    if not record.ours:
-        # The rest of it is other people's, and does not belong among this job's artifacts.
-        if not pools:
-            return
-        only_ours = [pool.json for pool in cluster.pools if pool.name in pools]
-        cluster = replace(cluster, json={**cluster.json, "nodePools": only_ours})
+    cluster, pools = own_part(run, record, cluster), visiting_names(run, record)
+    if not (record.ours or pools):
+        return
     folder, shown = bundle_folder(artifacts, record), {"cluster": cluster.json}
     save = partial(save_bundle, world, folder, record, failure.message, shown, cluster.api_server)
-    saved = world.runtime.in_background(partial(save, () if record.ours else pools))
+    saved = world.runtime.in_background(partial(save, pools))
     if wait_for(world, saved, world.runtime.now() + LONGEST_SAVE, after_signal=0):
         world.say_of("notice", run, record, saved.result())
+
+
+def visiting_names(run: RunRecord, record: BaseClusterRecord) -> list[str]:
+    """Return the pools that the run uses in an existing cluster."""
+    return [pool.name for pool in run.pools_of(record) if pool.visiting and pool.in_use]
+
+
+def own_part(run: RunRecord, record: BaseClusterRecord, cluster: GkeCluster) -> GkeCluster:
+    """Leave out an existing cluster's other pools, which do not belong in this job's reports."""
+    if record.ours:
+        return cluster
+    names = visiting_names(run, record)
+    pools = [pool.json for pool in cluster.pools if pool.name in names]
+    return replace(cluster, json={**cluster.json, "nodePools": pools})
 
 
 def bundle_folder(artifacts: Path, record: ResourceRecord) -> Path:

@@ -21,7 +21,7 @@ from provisioner.policy.pools import pools_of
 from provisioner.resources.cluster.request import Releases, request_body
 from provisioner.spec import Spec
 from provisioner.state.choice import Choice
-from provisioner.state.records import ClusterRecord, Placement, RunRecord
+from provisioner.state.records import BaseClusterRecord, ClusterRecord, Placement, RunRecord
 
 _PLACEMENT_FIELDS = "network", "subnetwork", "clusterIpv4Cidr"
 
@@ -139,6 +139,14 @@ def _own_pools(cluster: GkeCluster) -> dict[str, Choice]:
     asked = (one.json for one in cluster.unmarked_pools)
     own = [pool for pool in asked if not dig(pool, "autoscaling", "autoprovisioned")]
     return {pool.name: pool.choice for pool in pools_of({**cluster.json, "nodePools": own})}
+
+
+def read_cluster(world: World, run: RunRecord, record: BaseClusterRecord) -> GkeCluster | None:
+    """Read a cluster of either kind once. Return None unless it is the one that the run has."""
+    if isinstance(record, ClusterRecord):
+        return read_own(world, run, record)
+    cluster = world.gke(run.timing.poll).cluster(Address(*record.address))
+    return cluster if cluster and record.id in (None, cluster.id) else None
 
 
 def read_own(world: World, run: RunRecord, record: ClusterRecord) -> GkeCluster | None:

@@ -12,10 +12,15 @@ from provisioner import health
 from provisioner.engine.deadlines import wait_for
 from provisioner.engine.world import World
 from provisioner.gke.resources import GkeCluster
-from provisioner.resources.cluster.diagnostics import bundle_folder, save_bundle
+from provisioner.resources.cluster.diagnostics import (
+    bundle_folder,
+    own_part,
+    save_bundle,
+    visiting_names,
+)
 from provisioner.resources.cluster.expectation import expectation_of
-from provisioner.resources.cluster.kind import read_own
-from provisioner.state.records import ClusterRecord, RunRecord
+from provisioner.resources.cluster.kind import read_cluster
+from provisioner.state.records import BaseClusterRecord, RunRecord
 
 T = TypeVar("T")
 
@@ -28,7 +33,8 @@ def report_lost_nodes(
     world: World, run: RunRecord, since: float, artifacts: Path | None
 ) -> list[str]:
     """Warn of each cluster that has lost nodes, and return the warnings. A signal ends this."""
-    looks = {one: partial(_look, world, run, one, since) for one in run.clusters if one.wanted}
+    with_nodes = (one for one in run.all_clusters if one.wanted and (one.ours or run.pools_of(one)))
+    looks = {one: partial(_look, world, run, one, since) for one in with_nodes}
     warnings, bundles = [], {}
     for record, found in _results_within(world, _LOOK_SECONDS, looks).items():
         if found:
@@ -38,25 +44,26 @@ def report_lost_nodes(
             if artifacts:
                 folder, gke = bundle_folder(artifacts, record), {"cluster": cluster.json}
                 save = partial(save_bundle, world, folder, record, warning, gke)
-                bundles[record] = partial(save, cluster.api_server)
+                bundles[record] = partial(save, cluster.api_server, visiting_names(run, record))
     for record, saved in _results_within(world, _BUNDLE_SECONDS, bundles).items():
         world.say("warning", f"{record.context}: {saved}", run.id)
     return warnings
 
 
 def _look(
-    world: World, run: RunRecord, record: ClusterRecord, since: float
+    world: World, run: RunRecord, record: BaseClusterRecord, since: float
 ) -> tuple[GkeCluster, str] | None:
-    cluster = read_own(world, run, record)
-    if not (cluster and cluster.api_server):
+    cluster = read_cluster(world, run, record)
+    if not (cluster and (server := cluster.api_server)):
         return None
-    unused = run.unused_pool_names(record)
+    cluster, unused = own_part(run, record, cluster), run.unused_pool_names(record)
     declared = expectation_of(cluster.json, zones=cluster.zones).pools or ()
     pools = [pool for pool in declared if pool.name not in unused]
     lingering = (one for one in run.pools_of(record) if (one.gone_at or math.inf) > since)
     ignored = {one.name for one in lingering if one.seen} & unused
-    with world.connect_kube(*cluster.api_server) as kube:
-        losses = health.lost_nodes(kube.within(_LOOK_SECONDS), pools, since, ignored)
+    with world.connect_kube(*server) as kube:
+        within = kube.within(_LOOK_SECONDS)
+        losses = health.lost_nodes(within, pools, since, ignored, only_pools=not record.ours)
     if not losses:
         return None
     more = f"; and {len(losses) - _MAX_NAMED} more" if len(losses) > _MAX_NAMED else ""
@@ -65,8 +72,8 @@ def _look(
 
 
 def _results_within(
-    world: World, seconds: float, calls: Mapping[ClusterRecord, Callable[[], T]]
-) -> dict[ClusterRecord, T]:
+    world: World, seconds: float, calls: Mapping[BaseClusterRecord, Callable[[], T]]
+) -> dict[BaseClusterRecord, T]:
     """Make the calls side by side. One that fails or is late is left out, as a delete is due."""
     until = world.runtime.now() + seconds
     futures = {record: world.runtime.in_background(call) for record, call in calls.items()}

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 
 from provisioner.gke import labels
 from provisioner.gke.resources import Address, GkeCluster, GkePool
-from provisioner.policy.names import pool_of
-from provisioner.policy.pools import pools_of
+from provisioner.policy.names import unique_pool_name
+from provisioner.policy.pools import Pool, pools_of
 from provisioner.resources.cluster.kind import placement_of
 from provisioner.resources.existing.kind import status_of
+from provisioner.spec.request.body import POOL_LABEL
 from provisioner.state.records import ExistingClusterRecord, PoolRecord, ResourceRecord
 
 
@@ -27,6 +28,12 @@ class VisitingPool:
         return self.cluster.address._replace(name=self.pool.name)
 
     @property
+    def asked(self) -> Pool:
+        """The machines that it has asked for."""
+        alone = {**self.cluster.json, "nodePools": [self.pool.json]}
+        return pools_of(alone, self.address.location)[0]
+
+    @property
     def labels(self) -> Mapping[str, str]:
         """Its Google Cloud labels, but with the expiry of its node labels."""
         return {**self.pool.labels, labels.EXPIRES: self.pool.node_labels.get(labels.EXPIRES, "")}
@@ -39,7 +46,8 @@ def visiting_pools(clusters: Iterable[GkeCluster]) -> Iterator[VisitingPool]:
             token = pool.labels.get(labels.TOKEN)
             # A run's further pools in its own cluster have a token and no expiry.
             visits = labels.EXPIRES in pool.node_labels or labels.TOKEN not in cluster.labels
-            if token and visits and pool_of(pool.name, token):
+            in_spec = pool.node_labels.get(POOL_LABEL, "")
+            if token and visits and pool.name == unique_pool_name(in_spec, token):
                 yield VisitingPool(cluster, pool)
 
 
@@ -75,7 +83,6 @@ def _cluster_record(first: VisitingPool, now: float) -> ExistingClusterRecord:
 
 def _pool_record(found: VisitingPool, cluster: ExistingClusterRecord, now: float) -> PoolRecord:
     pool, token = found.pool, found.labels[labels.TOKEN]
-    (asked,) = pools_of({**found.cluster.json, "nodePools": [pool.json]}, cluster.location)
     created_at = labels.created_at(pool.labels)
     record = PoolRecord(
         profile=cluster.profile,
@@ -84,9 +91,9 @@ def _pool_record(found: VisitingPool, cluster: ExistingClusterRecord, now: float
         name=pool.name,
         token=token,
         needs=(cluster.token,),
-        pool=pool_of(pool.name, token) or pool.name,
+        pool=pool.node_labels[POOL_LABEL],
         cluster=cluster.name,
-        choice=asked.choice,
+        choice=found.asked.choice,
         started_at=created_at or now,
         sent_at=created_at,
         ended_at=None if pool.status == "PROVISIONING" else now,

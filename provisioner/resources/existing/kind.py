@@ -7,12 +7,9 @@ from provisioner.errors import Failure
 from provisioner.gke.resources import Address, GkeCluster
 from provisioner.nested import dig
 from provisioner.policy.ownership import Found
-from provisioner.resources.cluster.kind import placement_of, read_own
+from provisioner.resources.cluster.kind import placement_of
 from provisioner.state.records import (
-    BaseClusterRecord,
-    ClusterRecord,
     ExistingClusterRecord,
-    RunRecord,
 )
 
 
@@ -41,14 +38,6 @@ class ExistingClusterKind:
         )
 
 
-def read_cluster(world: World, run: RunRecord, record: BaseClusterRecord) -> GkeCluster | None:
-    """Read a cluster of either kind once. Return None unless it is the one that the run has."""
-    if isinstance(record, ClusterRecord):
-        return read_own(world, run, record)
-    cluster = world.gke(run.timing.poll).cluster(Address(*record.address))
-    return cluster if cluster and record.id in (None, cluster.id) else None
-
-
 def status_of(cluster: GkeCluster) -> str:
     """GKE may put a whole cluster in ERROR for one job's failed pool, which stops no other job."""
     excused = any(pool.failed for pool in cluster.pools) and not cluster.impaired
@@ -58,8 +47,8 @@ def status_of(cluster: GkeCluster) -> str:
 def why_unusable(cluster: GkeCluster) -> Failure | None:
     name, status = cluster.address.name, status_of(cluster)
     if dig(cluster.json, "autopilot", "enabled"):
-        advice = "Name a Standard cluster in `existing_cluster`."
-        return Failure("invalid", f"{name} is an Autopilot cluster, which takes no pools. {advice}")
+        problem = f"{name} is an Autopilot cluster, and `existing_cluster` needs a Standard one."
+        return Failure("invalid", problem)
     if status == "STOPPING":
         return Failure("not_found", f"{name} is being deleted.")
     if status != "ERROR":

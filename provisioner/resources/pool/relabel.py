@@ -58,7 +58,7 @@ class _PoolRelabel:
         except CallError as error:
             if not (error.repeatable or error.status == _STALE_ETAG):
                 raise
-            if error.error_class == "busy" and not self.waiting_for:
+            if error.failure.is_busy and not self.waiting_for:
                 self._world.say(
                     "notice", f"{self.record.name}: waiting to move its expiry: {error}"
                 )
