@@ -15,6 +15,8 @@ from tests.guarantees.unasked import is_a_sweep, judge_rollback, judge_sweep
 RUN, TOKEN, EXPIRES = "provision-run", "provision-token", "provision-expires"
 # A read, and then at most one look at the cluster's operation with its timeout.
 FRESH = 60
+# Machines that are missing for this long, with no error listed, count as a stockout.
+WITHOUT_A_MACHINE = 240
 WORDS = {
     "enough resources": "stockout",
     "ZONE_RESOURCE_POOL_EXHAUSTED": "stockout",
@@ -190,6 +192,10 @@ class Oracle:
         codes = " ".join(error.code for error in cluster.instance_errors.values())
         failed = cluster.ready_at is None and cluster.status != "PROVISIONING"
         found = classes_in(codes)
+        groups = (group for pool in cluster.pools for group in pool.groups.values())
+        lacking = any(group.machines < group.size for group in groups)
+        if lacking and not codes and self.clock.now >= cluster.created_at + WITHOUT_A_MACHINE:
+            found.add("stockout")
         if failed:
             found.add(self.weather.get(cluster.location, "unknown"))
         if cluster.ready_at and cluster.location in self.unhealthy:
