@@ -108,6 +108,7 @@ def observed(sim):
         "run became ready": any(run.state == "ready" for run in runs),
         "failover": "failover" in causes,
         "race on evidence": "evidence" in causes,
+        "missing machines": any(c.evidence_is_inferred for run in runs for c in run.clusters),
         "hedge": "hedge" in causes,
         "own quota waited out": "freed" in causes,
         "taken name waited out": "failed (already_exists" in said and "freed" in causes,

@@ -38,6 +38,7 @@ def test_no_seed_breaks_a_promise_although_every_kind_of_fault_occurs():
         assert not outcome.failure, outcome.failure
         happened.update(outcome.happened)
     expected = {
+        "missing machines",
         *("run became ready", "failover", "race on evidence", "hedge", "kept on failure"),
         *("kill", "signal", "resume", "down beside a live up", "two janitors at once", "extend"),
         *("create got no answer", "delete got no answer", "create landed late", "409", "429"),
