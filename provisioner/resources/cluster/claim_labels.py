@@ -56,7 +56,7 @@ class ClaimLabels:
 
     def unfinished(self, run: RunRecord) -> frozenset[str]:
         """Return the tokens of the claimed clusters whose relabel is under way or still to come."""
-        claimed = (c for c in run.clusters if run.attempts[c.attempt - 1].cause == "spare")
+        claimed = (c for one in run.attempts if one.cause == "spare" for c in run.clusters_of(one))
         finished = self._tried - self.changing()
         return frozenset(one.token for one in claimed if one.key not in finished)
 
