@@ -86,6 +86,10 @@ class Oracle:
     def made_by(self, run):
         return [c for c in self.ours(self.cloud.history) if self.creates[token_of(c)].run == run]
 
+    def has_a_failed_pool(self, run):
+        """Only a pool in an existing cluster is a reason for a janitor to roll its run back."""
+        return False
+
     def stored(self, name, data):
         if name.startswith("holds/"):
             run_id = name.removeprefix("holds/").removesuffix(".json")

@@ -45,4 +45,4 @@ def judge_rollback(oracle, earlier, ledger):
         for one in oracle.cloud.history
         if (one.gone_at or math.inf) > ledger["started_at"]
     )
-    require(refused or taken or any(unwell), "nothing had failed")
+    require(refused or taken or any(unwell) or oracle.has_a_failed_pool(run), "nothing had failed")

@@ -205,6 +205,9 @@ class PoolOracle(Oracle):
 
     def up_ended(self, process, run, keep):
         super().up_ended(process, run, keep)
+        self._check_pools_after_up(process, run)
+
+    def _check_pools_after_up(self, process, run):
         now, key = self.clock.now, (run.id, run.started_at)
         if now >= (run.expires_at or math.inf) or self.in_use.taken_over(process):
             return

@@ -38,12 +38,14 @@ class PoolTap(Tap):
 
 
 class PoolWorld(Watched):
+    oracle_type, tap_type = PoolOracle, PoolTap
+
     def __init__(self, seed=0, **scenario):
         super().__init__(seed, **scenario)
-        self.oracle = PoolOracle(self.cloud, self.clock)
+        self.oracle = self.oracle_type(self.cloud, self.clock)
         self.objects = WatchedObjects(self.oracle)
 
     def new_process(self):
         process, reads = super().new_process(), {}
-        process.world = replace(process.world, transport=lambda: PoolTap(process, reads))
+        process.world = replace(process.world, transport=lambda: self.tap_type(process, reads))
         return process
