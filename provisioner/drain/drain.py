@@ -32,6 +32,19 @@ UNCORDON_SECONDS = 30.0
 _EXPLAIN_EVERY = 4
 
 
+def _one_by_one(calls: Sequence[Callable[[], None]]) -> None:
+    for call in calls:
+        call()
+
+
+def cordon_and_name_pods(kube: Kube, pool: str) -> str:
+    """Cordon a pool's nodes, and name the Pods that would have to move. Nothing is evicted."""
+    nodes = cordons.nodes_of(kube, [pool])
+    for node in nodes:
+        cordons.cordon(kube, node)
+    return names_of(_pods_on(kube, nodes))
+
+
 class Drain:
     """Empties the nodes of some pools, which have GKE's names. One thread uses it.
 
@@ -48,8 +61,10 @@ class Drain:
         sleep: Callable[[float], None] = time.sleep,
         clock: Callable[[], float] = time.monotonic,
         on_progress: Callable[[str], None] = lambda line: None,
+        # Makes the calls that uncordon the nodes, which may go side by side.
+        call_each: Callable[[Sequence[Callable[[], None]]], None] = _one_by_one,
     ) -> None:
-        self._kube, self._pools = replace(kube, clock=clock), pools
+        self._kube, self._pools, self._call_each = replace(kube, clock=clock), pools, call_each
         self._waiting = Waiting(until, poll, sleep, clock, on_progress)
         self._repeat = self._waiting.repeat
 
@@ -71,16 +86,17 @@ class Drain:
         failure = None
         for _ in range(_PASSES):
             try:
-                for node in cordons.nodes_of(kube, self._pools):
-                    cordons.uncordon(kube, node)
+                nodes = cordons.nodes_of(kube, self._pools)
+                self._call_each([partial(cordons.uncordon, kube, node) for node in nodes])
                 return
             except ProvisionError as error:
                 failure = error
         raise DrainError(str(failure)) from failure
 
-    def prepare_to_shrink(self) -> ReadyCounts:
-        """Return once GKE could evict any Pod here without losing it or breaking its budget."""
-        pods = self._pods_on(self._nodes())
+    def prepare_to_shrink(self, to: int) -> ReadyCounts:
+        """Return once GKE could take all but so many nodes, and lose no Pod and break no budget."""
+        nodes = self._nodes()
+        pods = self._repeat(partial(_pods_on, self._kube, nodes)) if len(nodes) > to else []
         refuse_bare_pods(pods)
         for pod in {pod.controller: pod for pod in pods if not pod.terminating}.values():
             self._repeat(partial(self._evict_all, [pod], dry_run=True))
@@ -108,7 +124,7 @@ class Drain:
             for node in nodes:
                 self._waiting.sleep(0)
                 self._repeat(partial(cordons.cordon, self._kube, node))
-            pods = self._pods_on(nodes)
+            pods = self._repeat(partial(_pods_on, self._kube, nodes))
             refuse_bare_pods(pods)
             if done == 0:
                 self._refuse_stranded(pods, other_pools_grow)
@@ -177,15 +193,11 @@ class Drain:
     def _pods_of(self, node: OldNode) -> list[Pod]:
         return [pod for pod in pods_to_move(self._kube, node.name) if _can_hold_up(pod, node)]
 
-    def _pods_on(self, nodes: Sequence[OldNode]) -> list[Pod]:
-        by_name = {node.name: node for node in nodes}
-        return self._repeat(
-            lambda: [
-                pod
-                for pod in pods_to_move(self._kube)
-                if pod.node in by_name and _can_hold_up(pod, by_name[pod.node])
-            ]
-        )
+
+def _pods_on(kube: Kube, nodes: Sequence[OldNode]) -> list[Pod]:
+    by_name = {node.name: node for node in nodes}
+    pods = pods_to_move(kube) if nodes else ()
+    return [pod for pod in pods if pod.node in by_name and _can_hold_up(pod, by_name[pod.node])]
 
 
 def _can_hold_up(pod: Pod, node: OldNode) -> bool:

@@ -205,7 +205,8 @@ def test_lost_replies_are_waited_out_and_a_refusal_is_not(scene):
 def test_a_shrink_is_held_up_by_a_budget_and_evicts_nothing(scene):
     scene.start(deployment(replicas=4), budget("strict", minAvailable="100%"))
     with pytest.raises(DrainError, match="The disruption budget strict needs 4"):
-        scene.drain().prepare_to_shrink()
+        scene.drain().prepare_to_shrink(to=1)
+    assert scene.drain().prepare_to_shrink(to=2) == {}
     scene.kubectl.delete("PodDisruptionBudget", "strict")
-    assert 4 in scene.drain().prepare_to_shrink().values()
+    assert 4 in scene.drain().prepare_to_shrink(to=1).values()
     assert (scene.kubectl.ready(), scene.kubectl.cordoned()) == (4, [])
