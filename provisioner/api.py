@@ -48,17 +48,21 @@ def up(
     kubeconfig: StrPath | None = None,
     readiness: bool = True,
     keep_on_failure: bool = False,
+    update: bool = False,
     **options: Unpack[Options],
 ) -> Run:
     """Create the spec's clusters, and return as soon as they are ready.
 
     Redundant clusters are deleted in the background. The others stay until `down`.
+    With `update`, bring the pools of a run that is ready to the spec instead.
     """
     # A child process may end at any moment after this returns, so it does its cleanup first.
     in_background = not open_sessions.may_exit_without_notice()
     path = absolute(kubeconfig) if kubeconfig else None
-    how = UpOptions(keep_on_failure, False, readiness, in_background, path)
+    how = UpOptions(keep_on_failure, False, readiness, in_background, path, update=update)
     session = Session(_workspace(options), spec, how, run_id=run_id)
+    if update:
+        open_sessions.let_go_for(session, run_id)
     with _cancelled_by_signals(session):
         return open_sessions.bring_up(session)
 

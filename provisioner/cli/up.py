@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import shlex
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from provisioner.cli.output import Output, pass_output
 
 @click.command(short_help="Create a spec's clusters, failing over where a zone is empty.")
 @click.argument("spec")
-@click.option("--dry-run", is_flag=True, help="Print the requests, and call nothing.")
+@click.option("--update", is_flag=True, help="Change the pools of a ready run to match SPEC.")
+@click.option("--dry-run", is_flag=True, help="Print the requests or the update's steps, and stop.")
 @click.option("--keep-on-failure", is_flag=True, help="Do not roll back. The TTL still holds.")
 @click.option("--wait-cleanup", is_flag=True, help="Stay until redundant clusters have gone.")
 @options.no_readiness
@@ -27,6 +29,7 @@ def up(
     output: Output,
     /,
     spec: str,
+    update: bool,
     dry_run: bool,
     keep_on_failure: bool,
     wait_cleanup: bool,
@@ -40,9 +43,11 @@ def up(
     from provisioner.runs.session import Session, UpOptions
 
     if dry_run:
-        _preview(output, spec, run_id, settings)
+        (_preview_update if update else _preview)(output, spec, run_id, settings)
         return
-    up_options = UpOptions(keep_on_failure, wait_cleanup, not no_readiness, kubeconfig=kubeconfig)
+    up_options = UpOptions(
+        keep_on_failure, wait_cleanup, not no_readiness, kubeconfig=kubeconfig, update=update
+    )
     with Job(output, settings, suite_of(spec)) as job:
         session = Session(job.workspace, spec, up_options, run_id=run_id)
         try:
@@ -73,6 +78,22 @@ def _preview(output: Output, source: str, run_id: str | None, settings: dict[str
     requesting = {request["profile"] for request in requests}
     for profile in (profile for profile in spec.up if profile.name not in requesting):
         output.result(f"# {profile.name} creates nothing, and uses {profile.existing_cluster}\n")
+
+
+def _preview_update(
+    output: Output, source: str, run_id: str | None, settings: dict[str, Any]
+) -> None:
+    from provisioner.cli.specs import load_and_lint
+    from provisioner.runs.operations import preview_update
+    from provisioner.runs.workspace import Workspace
+
+    workspace, (spec, _) = Workspace(**settings), load_and_lint(output, source)
+    run_id, steps = preview_update(workspace, spec, source, run_id)
+    output.document.update(run_id=run_id, steps=[asdict(step) for step in steps])
+    for step in steps:
+        output.result(f"{step.context}: {step.description}")
+    if not steps:
+        output.result(f"The pools of run {run_id} are as the spec says.")
 
 
 def _heading(request: dict[str, Any]) -> str:

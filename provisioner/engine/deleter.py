@@ -26,6 +26,7 @@ from provisioner.policy.deletes import (
     worth_waiting_until,
 )
 from provisioner.policy.observations import CancelSent, Deleting
+from provisioner.policy.ownership import Found
 from provisioner.state.records import ResourceRecord, RunRecord
 
 # After a signal there is time for only a few round trips, so nearly all deletes must go at once.
@@ -125,11 +126,11 @@ class Deleter:
         # The read may have taken long enough for the decision to have been withdrawn.
         withdrawn = not self._loop.tracked[record.key].should_delete
         if step == "wait" and record.may_cancel and not (self._dry_run or withdrawn):
-            return with_observations(reading, _cancel(reader))
+            return with_observations(reading, _cancel(reader, run, ours))
         if step != "delete" or self._dry_run or withdrawn:
             return replace(reading, not_expired=step == "not expired")
         try:
-            operation = self._loop.own_kind(record).delete(record, ours)
+            operation = self._loop.own_kind(record).delete(run, record, ours)
             return with_observations(reading, Deleting(operation))
         except CallError as error:
             # Google words its refusal to delete a busy resource in several ways.
@@ -138,10 +139,10 @@ class Deleter:
             return replace(reading, error=None) if error.not_found else with_error(reading, error)
 
 
-def _cancel(reader: Reader) -> CancelSent:
+def _cancel(reader: Reader, run: RunRecord, ours: Found) -> CancelSent:
     """Most projects are not allowed to cancel a create, so a refusal is no error."""
     try:
-        cast(CancellableKind[Any], reader.kind).cancel(reader.record)
+        cast(CancellableKind[Any], reader.kind).cancel(run, reader.record, ours)
     except CallError:
         return CancelSent(accepted=False)
     return CancelSent(accepted=True)

@@ -68,12 +68,12 @@ class Kind(ReadableKind[Record_contra], Protocol):
         `found` is the resource as it was just read, which may say more about a failure.
         """
 
-    def delete(self, record: Record_contra, found: Found) -> str:
+    def delete(self, run: RunRecord, record: Record_contra, found: Found) -> str:
         """Send the delete of what was just read and proven ours. Return its operation's name."""
 
 
 class CancellableKind(Kind[Record_contra], Protocol):
     """A kind whose records have `create_can_be_cancelled`."""
 
-    def cancel(self, record: Record_contra) -> None:
+    def cancel(self, run: RunRecord, record: Record_contra, found: Found) -> None:
         """Ask Google to stop the create that `record.operation` names."""

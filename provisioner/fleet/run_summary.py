@@ -66,7 +66,7 @@ def summarise(run: RunRecord, now: float, project: str | None = None) -> RunSumm
         and other.started_at < pool.started_at
         and pool_error(run, other)
         for pool in pools
-        if pool.won
+        if pool.won and not pool.addition
         for other in other_tries(run, pool)
     )
     routes = {

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from provisioner.errors import ErrorClass
 from provisioner.policy.failures import explained
 from provisioner.state.choice import Choice, supplies
-from provisioner.state.records import AttemptRecord, PoolRecord, RunRecord
+from provisioner.state.records import AttemptRecord, PoolRecord, ResourceRecord, RunRecord
 
 UNKNOWN_MACHINES = "machines not recorded"
 
@@ -29,7 +29,7 @@ class Try:
 def cluster_try(run: RunRecord, attempt: AttemptRecord) -> Try:
     """A pool that is created on its own adds neither its failure nor its time to this."""
     clusters = run.clusters_of(attempt)
-    ends = (one.ended_at if run.pools_of(one) else one.ready_at for one in clusters)
+    ends = (one.ended_at if tries_during_up(run, one) else one.ready_at for one in clusters)
     times = [time for time in ends if time is not None]
     won = attempt.outcome == "won" and bool(times)
     return Try(
@@ -71,7 +71,9 @@ def attempt_error(run: RunRecord, attempt: AttemptRecord) -> ErrorClass | None:
         return attempt.failure.error_class
     # A slow stockout is given up on Compute's evidence, long before GKE reports a failure.
     clusters = run.clusters_of(attempt)
-    if any(one.evidence and one.ready_at is None and not run.pools_of(one) for one in clusters):
+    if any(
+        one.evidence and one.ready_at is None and not tries_during_up(run, one) for one in clusters
+    ):
         return "stockout"
     classes = (cluster.failure.error_class for cluster in clusters if cluster.failure)
     return next((one for one in classes if one != "interrupted"), None)
@@ -93,8 +95,13 @@ def pool_error(run: RunRecord, pool: PoolRecord) -> ErrorClass | None:
 
 def other_tries(run: RunRecord, pool: PoolRecord) -> list[PoolRecord]:
     """Return the other tries of the same pool in the same cluster."""
-    same = pool.prerequisites, pool.pool
-    return [one for one in run.pools if one is not pool and (one.prerequisites, one.pool) == same]
+    same = pool.prerequisites, pool.pool, pool.addition
+    others = (one for one in run.pools if one is not pool)
+    return [one for one in others if (one.prerequisites, one.pool, one.addition) == same]
+
+
+def tries_during_up(run: RunRecord, cluster: ResourceRecord) -> list[PoolRecord]:
+    return [one for one in run.pools_of(cluster) if not (one.inline or one.addition)]
 
 
 def _zone_or(location: str, choices: Sequence[Choice]) -> str:

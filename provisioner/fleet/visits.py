@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from provisioner.fleet.tries import attempt_error, machines_of, pool_error
+from provisioner.fleet.tries import attempt_error, machines_of, pool_error, tries_during_up
 from provisioner.state.records import AttemptRecord, RunRecord
 
 # A missing role or a broken bring-up would have failed anywhere, so those do not count.
@@ -68,7 +68,7 @@ def has_a_starved_pool(run: RunRecord, attempt: AttemptRecord) -> bool:
     """An attempt is abandoned without a failure if its pool's last creates are still stuck."""
     for cluster in run.clusters_of(attempt):
         for route in run.entry_of(attempt).pools:
-            tries = (one for one in run.pools_of(cluster) if one.pool == route.pool)
+            tries = (one for one in tries_during_up(run, cluster) if one.pool == route.pool)
             empty = {one.route_index for one in tries if pool_error(run, one) in _LOCATION_ERRORS}
             if len(empty) == len(route.entries):
                 return True

@@ -138,6 +138,18 @@ class Gke:
     def delete_pool(self, at: Address, name: str) -> Operation:
         return Operation(require_name(self.send("nodePools.delete", at.pool_path(name), None, at)))
 
+    def set_pool_size(self, at: Address, name: str, nodes_per_zone: int) -> Operation:
+        reply = self.send(
+            "nodePools.setSize", at.pool_path(name), {"nodeCount": nodes_per_zone}, at
+        )
+        return Operation(require_name(reply))
+
+    def set_pool_autoscaling(self, at: Address, name: str, bounds: Json) -> Operation:
+        body = {"autoscaling": bounds}
+        return Operation(
+            require_name(self.send("nodePools.setAutoscaling", at.pool_path(name), body, at))
+        )
+
     def cancel(self, at: Address, operation: str) -> None:
         self.send("operations.cancel", f"{at.parent}/operations/{operation}", None, at)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from provisioner.state.records import NetworkRecord, ResourceRecord, RunRecord
+from provisioner.state.records import NetworkRecord, PoolRecord, ResourceRecord, RunRecord
 
 
 def needs_are_running(run: RunRecord, record: ResourceRecord) -> bool:
@@ -30,6 +30,8 @@ def dependencies_of(run: RunRecord, records: Iterable[ResourceRecord]) -> list[R
 
 def serves_an_open_attempt(run: RunRecord, record: ResourceRecord) -> bool:
     """Whether its create is to be sent and polled. Later attempts reuse an earlier one's subnet."""
+    if isinstance(record, PoolRecord) and record.addition:
+        return record.addition in run.open_additions
     if record.attempt in run.open_attempts:
         return True
     users = (one for one in run.resources if one.attempt in run.open_attempts)

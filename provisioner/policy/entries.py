@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from provisioner.policy.pools import Pool, pools_of, requested_pools, unnamed_body
-from provisioner.spec import Profile, Settings, in_zone, is_zone, pool_body
+from provisioner.spec import NodePool, Profile, Settings, in_zone, is_zone, pool_body
 from provisioner.spec.request.body import ZONES_OF_A_REGION
-from provisioner.state.records import PoolRouteEntry, RouteEntry
+from provisioner.state.records import AttemptRecord, PoolRouteEntry, RouteEntry, RunRecord
+
+
+def entry_in(run: RunRecord, attempt: AttemptRecord) -> RouteEntry:
+    """Return the attempt's entry, in a form that fits any spec that an update has accepted.
+
+    An update may change the fallbacks, and so the places. The first places stay: they are the
+    profile's locations with the default pool's own machine.
+    """
+    entry = run.entry_of(attempt)
+    if not (run.updated and attempt.layout):
+        return entry
+    return replace(entry, spec_index=attempt.layout.entry, pools=())
 
 
 def settings_at(profile: Profile, entry: RouteEntry) -> Settings:
@@ -21,12 +34,16 @@ def pools_at(profile: Profile, entry: RouteEntry) -> list[Pool]:
     return [] if settings.existing_cluster else requested_pools(settings, entry.location)
 
 
+def nodes_of(profile: Profile, entry: RouteEntry, pool: str, choice: PoolRouteEntry) -> NodePool:
+    pools = profile.every_pool[profile.places[entry.spec_index].entry]
+    return next(one for one in pools if one.name == pool).variants[choice.variant]
+
+
 def separate_body(
     profile: Profile, entry: RouteEntry, pool: str, choice: PoolRouteEntry, version: str | None
 ) -> dict[str, Any]:
     """Return the API's NodePool for one choice of a pool that is created on its own."""
-    settings, place = settings_at(profile, entry), profile.places[entry.spec_index]
-    nodes = next(one for one in place.pools if one.name == pool).variants[choice.variant]
+    settings, nodes = settings_at(profile, entry), nodes_of(profile, entry, pool, choice)
     named = settings.zones or settings.passed("locations") or ()
     zones = len(named) or (1 if is_zone(entry.location) else ZONES_OF_A_REGION)
     return pool_body(settings, nodes, zone=choice.zone, zones=zones, version=version)

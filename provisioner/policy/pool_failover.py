@@ -37,7 +37,9 @@ def start_next_try(
     index, cause = step
     token = token_for(run, seed, pool.attempt.number, f"pool {len(run.resources)}")
     # The next try may start beside a stuck one, which keeps its name until it has gone.
-    only_try = len(pool.choices) == 1 and not any(o.pool == name for o in run.pools_of(cluster))
+    only_try = len(pool.choices) == 1 and not any(
+        name in (o.pool, o.name) for o in run.pools_of(cluster)
+    )
     record = PoolRecord(
         profile=cluster.profile,
         project=cluster.project,
@@ -54,6 +56,7 @@ def start_next_try(
         route_index=index,
         cause=cause,
         started_at=now,
+        addition=pool.addition,
     )
     return run.adding([record])
 

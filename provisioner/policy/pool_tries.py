@@ -44,11 +44,14 @@ class PoolTries:
     route: PoolRoute
     # What each entry of the route asks for.
     choices: Sequence[Pool]
+    # The number of the update's addition that the tries belong to, or 0 during Up.
+    addition: int = 0
 
     @cached_property
     def all(self) -> list[PoolRecord]:
-        own = self.route.pool, self.attempt.number
-        return [one for one in self.run.pools_of(self.cluster) if (one.pool, one.attempt) == own]
+        own = self.route.pool, self.attempt.number, self.addition
+        tries = self.run.pools_of(self.cluster)
+        return [one for one in tries if (one.pool, one.attempt, one.addition) == own]
 
     @cached_property
     def winner(self) -> PoolRecord | None:

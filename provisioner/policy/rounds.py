@@ -9,7 +9,7 @@ from provisioner.errors import Failure
 from provisioner.policy.groups import Group
 from provisioner.state.records import Pause, RunRecord
 
-_POLLS_PER_PAUSE = 24
+POLLS_PER_PAUSE = 24
 
 
 def may_go_round(run: RunRecord, group: Group, failure: Failure | None, now: float) -> bool:
@@ -30,7 +30,7 @@ def is_pausing(run: RunRecord, group: Group, now: float) -> bool:
 
 
 def pause(run: RunRecord, group: Group, now: float) -> RunRecord:
-    new = Pause(group.contexts, now + _POLLS_PER_PAUSE * run.timing.poll)
+    new = Pause(group.contexts, now + POLLS_PER_PAUSE * run.timing.poll)
     return replace(run, pauses=(*(one for one in run.pauses if one.group != new.group), new))
 
 

@@ -16,6 +16,7 @@ from provisioner.policy.obstacles import Obstacles
 from provisioner.policy.outcomes import Ending, NewExpiry, move_expiry, roll_back
 from provisioner.policy.pool_failover import ready_unchecked_pools
 from provisioner.policy.sends import SendState, record_sends
+from provisioner.policy.update.layout import with_layouts
 from provisioner.state.records import BaseClusterRecord, Key, RunRecord
 
 
@@ -54,6 +55,7 @@ def decide(run: RunRecord, snapshot: Snapshot) -> RunRecord:
     if snapshot.ending:
         return roll_back(run, snapshot.ending, now)
     if snapshot.handed_over:
+        run = with_layouts(run, (group.profile for group in snapshot.groups))
         new_expiry = snapshot.handed_over.new_expiry
         return replace(move_expiry(run, new_expiry) if new_expiry else run, state="ready")
     run = ready_unchecked_pools(run, snapshot.unchecked, now)

@@ -37,9 +37,15 @@ def pool_routes(
 ) -> tuple[PoolRoute, ...]:
     """Return each separate pool's choices: every zone with one machine, then the next machine."""
     return tuple(
-        PoolRoute(pool.name, tuple(_pool_entries(profile, entry, pool, offering)))
+        pool_route(profile, entry, pool, offering)
         for pool in profile.places[entry.spec_index].pools
     )
+
+
+def pool_route(
+    profile: Profile, entry: RouteEntry, pool: SeparatePool, offering: ZonesOffering
+) -> PoolRoute:
+    return PoolRoute(pool.name, tuple(_pool_entries(profile, entry, pool, offering)))
 
 
 def _in_each_zone(

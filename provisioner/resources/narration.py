@@ -55,10 +55,7 @@ def narrate(before: RunRecord, after: RunRecord, now: float) -> Iterator[Event]:
 
     yield from resources(usable=True)
     for old, new in changed:
-        if (
-            isinstance(new, PoolRecord)
-            and new.attempt in before.open_attempts | after.open_attempts
-        ):
+        if isinstance(new, PoolRecord) and _is_being_chosen(new, before, after):
             yield from _pool_events(after, old, new, now)
     for attempt in after.attempts:
         watched = attempt.outcome is None and attempt.number not in suspected
@@ -141,6 +138,10 @@ def _what_is_missing(
     return " and ".join(empty) or location, machines
 
 
+def _is_being_chosen(pool: PoolRecord, *runs: RunRecord) -> bool:
+    return any(pool.attempt in r.open_attempts or pool.addition in r.open_additions for r in runs)
+
+
 def _pool_events(
     run: RunRecord, old: ResourceRecord | None, new: PoolRecord, now: float
 ) -> Iterator[Event]:
@@ -155,9 +156,7 @@ def _pool_events(
         return Event(kind, f"{context}: pool {new.pool}: {text}", now, *where, None, error_class)
 
     if old is None:
-        routes = run.entry_of(run.attempts[new.attempt - 1]).pools
-        count = sum(len(route.entries) for route in routes if route.pool == new.pool)
-        position = f"{new.route_index + 1} of {count}"
+        position = f"{new.route_index + 1} of {len(run.route_of(new).entries)}"
         yield event("pool", f"trying {choice} ({position}){_WHY[new.cause]}")
     elif old.doom:
         return

@@ -85,6 +85,17 @@ def sessions_of(run_id: str, store: str) -> list[Session]:
     return [session for session in ours if (run := session.run) and run.id == run_id]
 
 
+def let_go_for(update: Session, run_id: str | None) -> None:
+    """End the cleanup of this process's earlier `up` of the run, which holds it meanwhile."""
+    store = update.workspace.world.store.location
+    for session in (one for one in tuple(_open) if one.is_of_up and one.was_handed_over):
+        run, same_file = session.run, update.spec_file and session.spec_file == update.spec_file
+        meant = run and run.id == run_id if run_id else same_file
+        if meant and session.workspace.world.store.location == store:
+            session.end_cleanup()
+            close(session)
+
+
 def may_exit_without_notice() -> bool:
     """Whether this is a child process, which usually ends without running `atexit` functions."""
     multiprocessing = sys.modules.get("multiprocessing")

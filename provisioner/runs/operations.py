@@ -16,13 +16,20 @@ from provisioner.engine.world import World
 from provisioner.errors import ProvisionError, UsageError
 from provisioner.gke.transport import Json
 from provisioner.policy.deletes import WaitUntil
+from provisioner.policy.update.plan import Step, plan
 from provisioner.resources.by_label import SearchLimits
 from provisioner.results import Cleanup, Run
 from provisioner.runs.find_runs import Selection
 from provisioner.runs.kubeconfigs import forget_clusters, refresh_kubeconfig, run_in
 from provisioner.runs.owner import current_owner
 from provisioner.runs.waiting import run_and_wait
-from provisioner.runs.which_run import refuse_to_guess, select, select_all
+from provisioner.runs.which_run import (
+    file_of,
+    refuse_to_guess,
+    run_id_for_update,
+    select,
+    select_all,
+)
 from provisioner.runs.workspace import Workspace, named_run
 from provisioner.spec import Spec
 from provisioner.state.ledger import Ledger, open_ledgers
@@ -31,6 +38,7 @@ from provisioner.state.spares import list_slots
 from provisioner.state.store import StoreError
 from provisioner.workflows import down, extend, janitor, preview, release
 from provisioner.workflows.spares.move_to_run import down_with_claims
+from provisioner.workflows.start import find_updatable
 from provisioner.workflows.status import Status, ask_google
 
 
@@ -187,6 +195,15 @@ def reachable_runs(
     for problem in selection.problems:
         workspace.world.say("warning", problem)
     return runs
+
+
+def preview_update(
+    workspace: Workspace, spec: Spec, source: object, run_id: str | None
+) -> tuple[str, list[Step]]:
+    """Return the run that `up --update` would change, and its steps. Only the ledger is read."""
+    run_id = named_run(run_id) or run_id_for_update(workspace, file_of(source))
+    run = find_updatable(workspace.world, run_id, spec, workspace.projects_of(spec)).run
+    return run_id, [step for one in plan(run, spec) for step in one.steps]
 
 
 def preview_requests(workspace: Workspace, spec: Spec, run_id: str | None) -> list[Json]:

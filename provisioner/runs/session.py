@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
@@ -23,7 +22,7 @@ from provisioner.results import Cleanup, CleanupError, ExhaustedError, Run, UpEr
 from provisioner.runs import pointers
 from provisioner.runs.kubeconfigs import forget_clusters, run_in
 from provisioner.runs.waiting import await_result, interrupted
-from provisioner.runs.which_run import run_id_for_up
+from provisioner.runs.which_run import file_of, run_id_for_up, run_id_for_update
 from provisioner.runs.workspace import StrPath, Workspace, named_run
 from provisioner.spec import Spec, lint, load_spec
 from provisioner.state.ledger import Ledger
@@ -35,7 +34,14 @@ from provisioner.workflows.giving_up import UpControl
 from provisioner.workflows.lease import LeaseHolder, refuse_keeping
 from provisioner.workflows.release import without_released
 from provisioner.workflows.spares.claim import Claimant
-from provisioner.workflows.start import Started, UpOptions, begin_run, find_resumable, hold_run
+from provisioner.workflows.start import (
+    Started,
+    UpOptions,
+    begin_run,
+    find_resumable,
+    find_updatable,
+    hold_run,
+)
 from provisioner.workflows.up import up
 
 __all__ = ["Keep", "Session", "SpecSource", "UpOptions", "refuse_keeping"]
@@ -73,7 +79,9 @@ class Session:
         self.spec: Spec | None = None
         self.keep: Keep = "always" if keep is None or keep == "reuse" else keep
         self._source, self._run_id = source, named_run(run_id)
-        self._file, self._reuse = spec_file or source, keep == "reuse"
+        self.spec_file, self._reuse = file_of(spec_file or source), keep == "reuse"
+        # The clusters outlive it, as those of `up` do.
+        self.is_of_up = keep is None
         self._may_resume = keep is None or self._reuse
         self._options = replace(options, artifacts=workspace.artifacts)
         if self._reuse:
@@ -113,6 +121,10 @@ class Session:
         """The run as it stands now, once it has a ledger."""
         kubeconfig = self._options.kubeconfig if self._was_ready else None
         return run_in(kubeconfig, record) if (record := self.record) else None
+
+    @property
+    def was_handed_over(self) -> bool:
+        return self._handed_over.done()
 
     def up(self) -> Run:
         """Return once the clusters are ready, and after cleanup unless it is in the background."""
@@ -260,7 +272,8 @@ class Session:
         began = self._set_clock(spec, began)
         run_id = self._run_id or self._choose_id(spec, projects)
         hold = self._hold_run(spec, run_id)
-        resumed = find_resumable(world, run_id, spec, projects, may_resume=self._may_resume)
+        find = partial(find_resumable, may_resume=self._may_resume)
+        resumed = (find_updatable if self._options.update else find)(world, run_id, spec, projects)
         lease = self._lease.acquire(spec, run_id, began)
         projects = dict.fromkeys(projects, lease.project) if lease else projects
         stocks = self._spares.look(spec, projects, resumed)
@@ -315,20 +328,17 @@ class Session:
             self._releases.append(end)
 
     def _choose_id(self, spec: Spec, projects: Mapping[str, str]) -> str:
-        workspace, spec_file = self.workspace, self._spec_file()
+        workspace, spec_file = self.workspace, self.spec_file
+        if self._options.update:
+            return run_id_for_update(workspace, spec_file)
         if self._reuse:
             self._releases.append(pointers.reserve_for_reuse(workspace, spec, spec_file))
         return run_id_for_up(
             workspace, spec, spec_file, projects, resume=self._may_resume, reuse=self._reuse
         )
 
-    def _spec_file(self) -> str | None:
-        source = self._file
-        is_file = isinstance(source, str | os.PathLike) and os.path.isfile(source)
-        return os.path.realpath(source) if is_file else None  # type: ignore[arg-type]
-
     def _write_pointer(self, run: RunRecord) -> None:
         options = self._options
         keep_hidden = self._releases.append if options.clean_up_in_background else None
-        write = partial(pointers.write_pointer, self.workspace, run, self._spec_file())
+        write = partial(pointers.write_pointer, self.workspace, run, self.spec_file)
         self._options = replace(options, kubeconfig=write(options.kubeconfig, keep_hidden))

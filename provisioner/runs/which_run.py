@@ -5,6 +5,7 @@ any                     a run id        that run
 down, status, env, ...  no id           this job's runs that are not in use     `select`
 down                    no pointer      none, and it lists the open runs        `refuse_to_guess`
 up                      no id           its spec file's run, or else a new one  `run_id_for_up`
+up --update             no id           its spec file's run                     `run_id_for_update`
 run, pytest, the API    keep="reuse"    the run that is kept for the spec       `run_id_for_up`
                         neither         a new run
 kubetest2 without --up  its flags       what `kubetest2/earlier.py` matches     `whereabouts`
@@ -31,8 +32,8 @@ from provisioner.spec import Spec
 from provisioner.state.ledger import Ledger, open_ledgers
 from provisioner.state.pointers import Pointer, current_build
 from provisioner.state.records import RUN_ID, RunRecord
-from provisioner.state.store import Store, StoreError
-from provisioner.workflows.start import resumable, spec_change
+from provisioner.state.store import HeldError, Store, StoreError
+from provisioner.workflows.start import CREATE_FIRST, resumable, spec_change
 
 _MAX_LISTED = 20
 
@@ -104,6 +105,24 @@ def run_id_for_up(
                 return run.id
     stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(runtime.now()))
     return f"{stamp}-{runtime.random.getrandbits(32):08x}"
+
+
+def run_id_for_update(workspace: Workspace, spec_file: str | None) -> str:
+    """Return the id of the spec file's run. An update never begins a new one."""
+    for _, run in _idle_runs(workspace, spec_file) if spec_file else ():
+        if resumable(run, workspace.runtime.now()):
+            return run.id
+    for pointer in _own_pointers(workspace) if spec_file else ():
+        if pointer.spec_file == spec_file and workspace.pointers.owned(pointer.run_id):
+            raise HeldError(pointer.run_id)
+    raise UsageError(f"This folder has no run of that spec file to update. {CREATE_FIRST}")
+
+
+def file_of(source: object) -> str | None:
+    """Return the path by which pointers know a spec, if it is a file."""
+    if isinstance(source, str | os.PathLike) and os.path.isfile(source):
+        return str(os.path.realpath(source))
+    return None
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,19 @@
 
 from collections.abc import Mapping
 
+from provisioner.spec.profile import Profile
 from provisioner.spec.reading.section import fingerprint
 from provisioner.spec.root import Spec
+from provisioner.spec.settings.nodes import NodeSettings
 
 # These keys say nothing about the clusters, so a run may be resumed with other values.
 _FREE_TO_CHANGE = {"ttl", "timeout", "stockout_memory", "ignore_warnings"}
+# The keys of a profile that say nothing of the cluster itself. The two that are left out also set
+# the cluster's zones and its default for all pools.
+POOL_KEYS = frozenset({*NodeSettings.model_fields, "node_pools"}) - {
+    "node_locations",
+    "max_pods_per_node",
+}
 
 
 def key_digests(spec: Spec, projects: Mapping[str, str], salt: str) -> dict[str, str]:
@@ -20,3 +28,14 @@ def key_digests(spec: Spec, projects: Mapping[str, str], salt: str) -> dict[str,
         own = profile.content() | {"project": projects[profile.name], "retry_locations": entries}
         values |= {f"{profile.name}.{key}": value for key, value in own.items() if key != "name"}
     return {key: fingerprint([salt, key, value])[:16] for key, value in values.items()}
+
+
+def locations_digest(profile: Profile, salt: str) -> str:
+    """Return a digest of `retry_locations`, without what its entries say of pools."""
+    own = profile.entries[0][1].content()
+    entries = []
+    for location, settings in profile.entries[1:]:
+        there = settings.content()
+        keys = (own.keys() | there.keys()) - POOL_KEYS
+        entries.append((location, {k: there.get(k) for k in keys if there.get(k) != own.get(k)}))
+    return fingerprint([salt, entries])[:16]

@@ -3,8 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from provisioner.nested import merge
 from provisioner.spec.reading.section import fingerprint
+from provisioner.spec.request.body import DEFAULT_POOL, legacy_pool
+from provisioner.spec.request.fields import pool_fields
 from provisioner.spec.settings.cluster import Settings
+from provisioner.spec.settings.nodes import NodePool
 from provisioner.spec.settings.variants import SeparatePool, variants
 from provisioner.spec.values.locations import is_wildcard, known_zones, region_of
 
@@ -41,6 +45,33 @@ def places_of(entries: Sequence[tuple[str, Settings]]) -> tuple[Place, ...]:
             text = f"{overrides}+fallback{variant}" if variant else overrides
             places.append(Place(location, cluster, text, entry, variant, pools))
     return tuple(sorted(places, key=lambda place: place.variant))
+
+
+def every_pool_in(places: Sequence[Place]) -> dict[int, tuple[SeparatePool, ...]]:
+    """Return each entry's pools, the default one first, as they would be created on their own."""
+    by_entry: dict[int, list[Place]] = {}
+    for place in places:
+        by_entry.setdefault(place.entry, []).append(place)
+    return {entry: _every_pool(alike) for entry, alike in by_entry.items()}
+
+
+def _every_pool(variants: Sequence[Place]) -> tuple[SeparatePool, ...]:
+    settings, separate = variants[0].settings, variants[0].pools
+    if settings.existing_cluster or settings.autopilot or settings.passed("nodePools"):
+        return separate
+    default = SeparatePool(DEFAULT_POOL, tuple(_default_pool(one.settings) for one in variants))
+    return default, *separate, *(SeparatePool(one.name, (one,)) for one in settings.node_pools)
+
+
+def _default_pool(settings: Settings) -> NodePool:
+    keys = settings.model_fields_set & NodePool.model_fields.keys()
+    values = {key: getattr(settings, key) for key in keys} | {"name": DEFAULT_POOL}
+    pool = NodePool.from_valid(values, {"": settings.where()})
+    if not (legacy := legacy_pool(settings)):
+        return pool
+    # These lie under the pool's own keys, as they do in the cluster's create.
+    fields = merge(legacy, *pool_fields(pool).values(), pool.node_pool)
+    return pool.model_copy(update={"node_pool": fields})
 
 
 def _split(

@@ -8,12 +8,13 @@ from provisioner.spec.commands import OR_OFF, Command, Readiness
 from provisioner.spec.conflicts.locations import location_faults
 from provisioner.spec.conflicts.route import route_faults
 from provisioner.spec.conflicts.settings import settings_faults
-from provisioner.spec.places import Place, places_of
+from provisioner.spec.places import Place, every_pool_in, places_of
 from provisioner.spec.reading.keys import drop_misplaced
 from provisioner.spec.reading.section import CommaList, Item, ListOf, listed
 from provisioner.spec.reading.tree import Faults, Node
 from provisioner.spec.settings.cluster import Settings
 from provisioner.spec.settings.layers import overlay
+from provisioner.spec.settings.variants import SeparatePool
 from provisioner.spec.values.locations import Location
 from provisioner.spec.values.names import MAX_NAME, Name, name_stem
 from provisioner.spec.values.scalars import (
@@ -179,10 +180,16 @@ class Profile(Defaults):
         """Every entry with the default pool's own machine, and then with each of its fallbacks."""
         return places_of(self.entries)
 
+    @cached_property
+    def every_pool(self) -> Mapping[int, tuple[SeparatePool, ...]]:
+        """Each entry's pools, the default one first, as they would be created on their own."""
+        return every_pool_in(self.places)
+
     def with_places(self, places: Sequence[Place]) -> "Profile":
         """Return a copy that has these places, whatever its own keys say."""
         copy = self.model_copy()
         vars(copy)["places"] = tuple(places)
+        vars(copy).pop("every_pool", None)
         return copy
 
     def faults(self) -> Faults:

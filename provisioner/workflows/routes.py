@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 from provisioner.durations import format_duration
@@ -11,21 +12,15 @@ from provisioner.errors import ProvisionError
 from provisioner.gke.client import CallError, Gke
 from provisioner.policy import routes
 from provisioner.policy.pools import Pool, hardware_of
-from provisioner.policy.zones import expand
+from provisioner.policy.zones import expand, pool_route
 from provisioner.spec import Profile, Spec, known_zones
 from provisioner.state.board import Stockout
-from provisioner.state.records import ProfileRecord
+from provisioner.state.records import PoolRoute, ProfileRecord, RouteEntry
 from provisioner.workflows.stockout_board import recent_notes
 
 
 def plan_routes(world: World, spec: Spec, projects: Mapping[str, str]) -> tuple[ProfileRecord, ...]:
-    zones_offering = cache(partial(_zones, world, cache(partial(world.gke, spec.timing.poll))))
-    board = recent_notes(world, spec.stockout_memory)
-
-    def offering(project: str, region: str, pools: Sequence[Pool]) -> Sequence[str]:
-        return zones_offering(project, region, *hardware_of(pools))
-
-    records = []
+    offering, board, records = _offering(world, spec), recent_notes(world, spec.stockout_memory), []
     for profile in spec.up:
         project = projects[profile.name]
         if not (expanded := expand(profile, partial(offering, project))):
@@ -37,6 +32,29 @@ def plan_routes(world: World, spec: Spec, projects: Mapping[str, str]) -> tuple[
         route = _ordered(world, profile, expanded, board)
         records.append(ProfileRecord(profile.name, project, tuple(route)))
     return tuple(records)
+
+
+class PoolRouter:
+    """Works out the routes of the pools that an update adds."""
+
+    def __init__(self, world: World, spec: Spec) -> None:
+        self._draw, self._offering = world.runtime.random.random, _offering(world, spec)
+        self._board = cache(partial(recent_notes, world, spec.stockout_memory))
+
+    def route(self, profile: Profile, project: str, entry: RouteEntry, name: str) -> PoolRoute:
+        pools = profile.every_pool[profile.places[entry.spec_index].entry]
+        pool = next(one for one in pools if one.name == name)
+        route = pool_route(profile, entry, pool, partial(self._offering, project))
+        if not route.entries:
+            where = f"no zone that suits {entry.location} is up and offers the machines of"
+            raise ProvisionError(f"{profile.name}: {where} pool {name}.", "unsupported_location")
+        entry = replace(entry, pools=(route,))
+        return routes.with_pools_ordered(profile, entry, self._board(), self._draw).pools[0]
+
+
+def _offering(world: World, spec: Spec) -> Callable[[str, str, Sequence[Pool]], Sequence[str]]:
+    zones = cache(partial(_zones, world, cache(partial(world.gke, spec.timing.poll))))
+    return lambda project, region, pools: zones(project, region, *hardware_of(pools))
 
 
 def _zones(

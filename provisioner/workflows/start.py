@@ -14,6 +14,8 @@ from provisioner.errors import UsageError
 from provisioner.gke.client import CallError
 from provisioner.policy.outcomes import as_time, doom, expiry_after, latest_expired_label
 from provisioner.policy.ownership import owner_of
+from provisioner.policy.update.plan import plan
+from provisioner.policy.update.refusals import why_not_updatable
 from provisioner.resources import kinds
 from provisioner.spec import Spec
 from provisioner.spec.digests import key_digests
@@ -28,6 +30,8 @@ from provisioner.state.records import (
 from provisioner.state.store import LONGEST_TERM, Hold
 from provisioner.workflows.routes import plan_routes
 
+CREATE_FIRST = "Name a ready run with --run-id, or leave out --update to create one."
+
 
 @dataclass(frozen=True)
 class UpOptions:
@@ -40,6 +44,8 @@ class UpOptions:
     artifacts: Path | None = None
     # A resumed run gets a whole TTL again, unless more than this share of one is left.
     renew_below: float = 1.0
+    # The run is ready already, and its pools are to be brought to the spec.
+    update: bool = False
 
 
 @dataclass(frozen=True)
@@ -97,9 +103,38 @@ def find_resumable(
         )
     if not may_resume:
         raise UsageError(f"Run {run_id} is still up, and only `up` resumes a run. {way_out}")
+    update = f"change its pools in place, with `provision up --update --run-id {run_id} SPEC`."
     if change := spec_change(run, spec, projects):
-        raise UsageError(f"The spec has changed since run {run_id} began, {change}. {way_out}")
+        changed = f"The spec has changed since run {run_id} began, {change}."
+        hint = "" if _why_not_updatable(run, spec, projects) else f"\nOr {update}"
+        raise UsageError(f"{changed} {way_out}{hint}")
+    if run.updated and not all(one.has_the_specs_pools for one in plan(run, spec)):
+        stopped = f"An update of run {run_id} did not finish, so its pools are not this spec's."
+        raise UsageError(f"{stopped} First {update}")
     return ledger
+
+
+def find_updatable(world: World, run_id: str, spec: Spec, projects: Mapping[str, str]) -> Ledger:
+    """Return the ledger of a run that an update can bring to the spec. Else refuse."""
+    ledger, refused = Ledger.open(world.store, run_id), f"Run {run_id} cannot be updated."
+    if ledger is None:
+        raise UsageError(f"{world.store.location} has no run {run_id} to update. {CREATE_FIRST}")
+    world.check_endpoint(run_id, ledger.run.endpoint)
+    if not resumable(ledger.run, world.runtime.now()):
+        raise UsageError(f"{refused} It has expired, failed or been taken down.")
+    if reason := _why_not_updatable(ledger.run, spec, projects):
+        raise UsageError(f"{refused} {reason}")
+    return ledger
+
+
+def _why_not_updatable(run: RunRecord, spec: Spec, projects: Mapping[str, str]) -> str | None:
+    unchanged = spec_change(run, spec, projects) is None
+    return why_not_updatable(run, spec, [] if unchanged else _changed_keys(run, spec, projects))
+
+
+def _changed_keys(run: RunRecord, spec: Spec, projects: Mapping[str, str]) -> list[str]:
+    stored = (run.spec_keys or {}).items()
+    return sorted({key for key, _ in stored ^ key_digests(spec, projects, run.id).items()})
 
 
 def spec_change(run: RunRecord, spec: Spec, projects: Mapping[str, str]) -> str | None:
@@ -107,8 +142,7 @@ def spec_change(run: RunRecord, spec: Spec, projects: Mapping[str, str]) -> str 
     if run.spec_keys is None:
         same = run.spec_digest == _run_digest(run.id, spec, projects)
         return None if same else "or its project has"
-    differing = run.spec_keys.items() ^ key_digests(spec, projects, run.id).items()
-    keys = sorted({key for key, _ in differing})
+    keys = _changed_keys(run, spec, projects)
     if "up" in keys:
         return f"when its profiles were {', '.join(profile.name for profile in run.profiles)}"
     return f"in {', '.join(keys)}" if keys else None

@@ -33,6 +33,7 @@ from provisioner.workflows.hand_over import HandOver
 from provisioner.workflows.obstacles import ObstacleWatch
 from provisioner.workflows.start import Started, UpOptions
 from provisioner.workflows.stockout_board import BoardWriter
+from provisioner.workflows.update.steps import update_pools
 
 
 def up(
@@ -43,8 +44,13 @@ def up(
     control: UpControl,
     on_ready: Callable[[RunRecord], None],
 ) -> RunRecord:
-    """Return the run as Up leaves it. Any state but `ready` means that Up failed."""
+    """Return the run as Up leaves it. Any state but `ready` means that Up failed.
+
+    An update that fails leaves the run `ready`, and so raises UpError.
+    """
     ledger = started.ledger
+    if options.update:
+        update_pools(world, spec, started, options)
     ending = check_again(world, spec, started, options) if ledger.run.state == "ready" else None
     work = _Up(world, spec, started, options, control, ending)
     try:
@@ -77,7 +83,8 @@ class _Up:
     ) -> None:
         ledger, artifacts, deadline = started.ledger, options.artifacts, started.deadline(spec)
         self._options, self._control, self._ledger = options, control, ledger
-        self._groups = groups_of(spec, ledger.run)
+        # An updated run has nothing left to choose, and its routes may not fit the spec.
+        self._groups = () if ledger.run.updated else groups_of(spec, ledger.run)
         self._deciding, self._cleanup_deadline = True, math.inf
         self._loop = loop = new_loop(world, ledger.run.timing.poll, spec=spec)
         loop.add(ledger)

@@ -52,7 +52,7 @@ class Widgets:
     def operation(self, record, name, found):
         return Progress(name, self.done)
 
-    def delete(self, record, found):
+    def delete(self, run, record, found):
         self.deleted_at = self.sim.now
         return "delete"
 

@@ -121,4 +121,4 @@ def test_a_budget_first_refuses_and_then_allows(cluster):
     # The check before a shrink asks the budget with a dry run, which evicts nothing.
     until(lambda: kube.get(status)["status"]["disruptionsAllowed"] == 1)
     shrink = Drain(kube, ["new"], until=time.monotonic() + 60, poll=0.2)
-    assert (list(shrink.prepare_to_shrink().values()), cluster.play_kubelets()) == ([4], 4)
+    assert (list(shrink.prepare_to_shrink(to=0).values()), cluster.play_kubelets()) == ([4], 4)

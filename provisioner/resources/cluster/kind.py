@@ -74,7 +74,7 @@ class ClusterKind:
             failure = self._classify(record, {**operation.json, **conditions})
         return Progress(operation.name, operation.done, failure, evidence, operation)
 
-    def delete(self, record: ClusterRecord, found: Found) -> str:
+    def delete(self, run: RunRecord, record: ClusterRecord, found: Found) -> str:
         try:
             return self._gke.delete(address(record)).name
         except CallError as error:

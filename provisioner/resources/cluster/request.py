@@ -12,7 +12,7 @@ from provisioner.errors import Failure, ProvisionError
 from provisioner.gke import labels
 from provisioner.gke.client import CallError
 from provisioner.gke.transport import Json
-from provisioner.policy.entries import settings_at
+from provisioner.policy.entries import entry_in, settings_at
 from provisioner.policy.names import node_tag
 from provisioner.policy.outcomes import INTERRUPTED
 from provisioner.spec import Profile, Release, Settings, choose_release, cluster_body
@@ -20,7 +20,7 @@ from provisioner.state.records import ClusterRecord, ResourceRecord, RunRecord
 
 
 def settings_of(profile: Profile, run: RunRecord, record: ResourceRecord) -> Settings:
-    return settings_at(profile, run.entry_of(run.attempts[record.attempt - 1]))
+    return settings_at(profile, entry_in(run, run.attempt_of(record)))
 
 
 def request_body(

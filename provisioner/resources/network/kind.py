@@ -93,7 +93,7 @@ class NetworkKind:
         deleted = name == record.delete_operation and not (failed or record.another_send_may_land)
         return Progress(name, done and not deleted, failure)
 
-    def delete(self, record: NetworkRecord, found: Found) -> str:
+    def delete(self, run: RunRecord, record: NetworkRecord, found: Found) -> str:
         try:
             if record.part == "router":
                 self._check_unused(record)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from provisioner.engine.kind import Listed, Progress
@@ -11,10 +13,11 @@ from provisioner.errors import Failure
 from provisioner.gke import labels
 from provisioner.gke.classification import classify, has_causes
 from provisioner.gke.client import Gke, TooLate
-from provisioner.gke.resources import Address, GkePool
+from provisioner.gke.resources import Address, GkeCluster, GkePool
 from provisioner.gke.transport import Json
 from provisioner.policy.ownership import Found
 from provisioner.resources.pool.request import request_body
+from provisioner.resources.pool.workloads import require_no_workloads
 from provisioner.spec import Spec
 from provisioner.state.records import PoolRecord, RunRecord
 
@@ -40,6 +43,9 @@ class PoolKind:
             return None
 
     def get(self, record: PoolRecord) -> Found | None:
+        if record.inline:
+            cluster = self._gke.cluster(cluster_address(record))
+            return self._found_in(cluster, record) if cluster else None
         pool = self._gke.pool(cluster_address(record), record.name)
         return self._found(record, pool) if pool else None
 
@@ -51,11 +57,10 @@ class PoolKind:
         else:
             listing = self._gke.clusters(project)
             clusters, complete = listing.clusters, not listing.missing_zones
-        ours = (cluster for cluster in clusters if cluster.address in addresses)
-        pools = {(cluster.address, pool.name): pool for cluster in ours for pool in cluster.pools}
-        shown = ((record, pools.get((cluster_address(record), record.name))) for record in records)
-        found = {record.key: self._found(record, pool) for record, pool in shown if pool}
-        return Listed(found, complete)
+        by_address = {cluster.address: cluster for cluster in clusters}
+        around = ((record, by_address.get(cluster_address(record))) for record in records)
+        shown = ((record, self._found_in(cluster, record)) for record, cluster in around if cluster)
+        return Listed({record.key: found for record, found in shown if found}, complete)
 
     def operation(
         self, record: PoolRecord, name: str | None, found: Found | None
@@ -72,11 +77,32 @@ class PoolKind:
             failure = self._classify(record, {**operation.json, **conditions})
         return Progress(operation.name, operation.done, failure, evidence, operation)
 
-    def cancel(self, record: PoolRecord) -> None:
+    def cancel(self, run: RunRecord, record: PoolRecord, found: Found) -> None:
+        self._spare_workloads(run, record, found)
         self._gke.cancel(cluster_address(record), str(record.operation))
 
-    def delete(self, record: PoolRecord, found: Found) -> str:
+    def delete(self, run: RunRecord, record: PoolRecord, found: Found) -> str:
+        self._spare_workloads(run, record, found)
         return self._gke.delete_pool(cluster_address(record), record.name).name
+
+    def _spare_workloads(self, run: RunRecord, record: PoolRecord, found: Found) -> None:
+        """Only `down` and the expiry take a pool whatever runs on it."""
+        if not record.may_hold_workloads:
+            return
+        expired = (found.expires_at or math.inf) <= self._world.runtime.clock.google_now()
+        if run.by_token[record.prerequisites[0]].wanted and not (record.visiting and expired):
+            cluster = self._gke.cluster(cluster_address(record))
+            require_no_workloads(self._world, self._gke, cluster, found.details)
+
+    def _found_in(self, cluster: GkeCluster, record: PoolRecord) -> Found | None:
+        if not (pool := next((one for one in cluster.pools if one.name == record.name), None)):
+            return None
+        found = self._found(record, pool)
+        if not record.inline or pool not in cluster.unmarked_pools:
+            return found
+        # Our cluster made it, so it has that one's id and is as much ours as that is.
+        ours = cluster.labels.get(labels.TOKEN) == record.parent
+        return replace(found, id=cluster.id, token=record.token if ours else None)
 
     def _found(self, record: PoolRecord, pool: GkePool) -> Found:
         creating, conditions = pool.status == "PROVISIONING", _conditions(pool)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from provisioner.gke import labels
 from provisioner.gke.transport import Json
 from provisioner.nested import merge
-from provisioner.policy.entries import separate_body, settings_at
+from provisioner.policy.entries import entry_in, nodes_of, separate_body, settings_at
 from provisioner.policy.names import node_tag
 from provisioner.spec import NodePool, Profile
 from provisioner.state.records import PoolRecord, RunRecord
@@ -14,10 +14,8 @@ from provisioner.state.records import PoolRecord, RunRecord
 def request_body(
     profile: Profile, run: RunRecord, record: PoolRecord, owner: str | None = None
 ) -> Json:
-    entry = run.entry_of(run.attempts[record.attempt - 1])
-    route = next(route for route in entry.pools if route.pool == record.pool)
+    entry, choice = entry_in(run, run.attempt_of(record)), run.choice_of(record)
     cluster = run.by_token[record.prerequisites[0]]
-    choice = route.entries[record.route_index]
     body = separate_body(profile, entry, record.pool, choice, cluster.version)
     ours = {labels.RUN: run.id, labels.TOKEN: record.token}
     config: Json = {"resourceLabels": ours | {labels.CREATED: str(int(record.started_at))}}
@@ -27,8 +25,7 @@ def request_body(
     if not record.visiting:
         # It carries no expiry, since it goes with its cluster.
         return body
-    pool = next(one for one in profile.places[entry.spec_index].pools if one.name == record.pool)
-    return _as_visitor(body, pool.variants[choice.variant], run, owner)
+    return _as_visitor(body, nodes_of(profile, entry, record.pool, choice), run, owner)
 
 
 def _as_visitor(body: Json, nodes: NodePool, run: RunRecord, owner: str | None) -> Json:

@@ -15,6 +15,7 @@ from provisioner.engine.world import World
 from provisioner.gke.resources import GkeCluster
 from provisioner.gke.transport import Json
 from provisioner.health.readiness import STEADY_POLLS
+from provisioner.policy.update.plan import pools_of_the_spec
 from provisioner.resources.cluster.expectation import expectation_of
 from provisioner.resources.cluster.kind import read_own
 from provisioner.resources.cluster.request import request_body, settings_of
@@ -51,7 +52,7 @@ def check_cluster(
     readiness, server = profile.readiness, cluster.api_server
     if not (readiness and server):
         return
-    pools = [one for one in run.pools_of(record) if one.in_use]
+    pools = pools_of_the_spec(run, profile, record)
     if not isinstance(record, ClusterRecord):
         ours = _of_pools(run, pools, cluster, profile, readiness, after_setup=after_setup)
         within, calm = min(timeout, readiness.timeout), calm_passes or _CALM_PASSES
@@ -61,15 +62,17 @@ def check_cluster(
     pinned = settings_of(profile, run, record).version
     release = Release(cluster.json.get("initialClusterVersion") if pinned else None)
     body = request_body(world, profile, run, record, release)
-    added = [_declared(profile, run, one) for one in pools]
+    # In a run that has been updated, the pools that came with the cluster have records too.
+    inline = () if run.updated else body.get("nodePools", ())
     expectation = expectation_of(
-        {**body, "nodePools": [*body.get("nodePools", ()), *added]},
+        {**body, "nodePools": [*inline, *(_declared(profile, run, one) for one in pools)]},
         zones=cluster.zones,
         workloads=readiness.workloads,
         verify=readiness.verify,
         after_setup=after_setup,
     )
-    expectation = replace(expectation, ignored_pools=run.unused_pool_names(record))
+    others = {one.name for one in run.pools_of(record)} - {one.name for one in pools}
+    expectation = replace(expectation, ignored_pools=frozenset(others))
 
     def is_reconciling() -> bool:
         fresh = read_own(world, run, record)

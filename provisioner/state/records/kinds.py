@@ -107,7 +107,10 @@ class ClusterRecord(BaseClusterRecord):
 
 @dataclass(frozen=True, kw_only=True)
 class PoolRecord(ResourceRecord):
-    """One try of a node pool that is created on its own. Its location is its cluster's."""
+    """One try of a node pool that is created on its own. Its location is its cluster's.
+
+    A run that has been updated also has one for each pool that came with its cluster.
+    """
 
     kind: ClassVar[str] = "pool"
     # The wait for a pool comes on top of the wait for its cluster.
@@ -124,6 +127,17 @@ class PoolRecord(ResourceRecord):
     route_index: int = 0
     cause: Cause = "first"
     started_at: float = 0.0
+
+    # It came with its cluster, so the proof of ownership is the token on that.
+    inline: bool = False
+    # The number of the addition that it is a try of, or 0 if Up made it.
+    addition: int = 0
+    # The nodes in each zone after its last resize, and whether another may have been sent since.
+    size: int | None = None
+    resizing: bool = False
+    # Its nodes may be cordoned, and the autoscaling that it had may be turned off.
+    draining: bool = False
+    autoscaling: Mapping[str, Any] | None = field(default=None, hash=False)
 
     @property
     def address(self) -> tuple[str, str, str]:
@@ -147,6 +161,11 @@ class PoolRecord(ResourceRecord):
     def in_use(self) -> bool:
         """Whether it has won, and is meant to stay for as long as its cluster does."""
         return self.won and self.wanted
+
+    @property
+    def may_hold_workloads(self) -> bool:
+        """Whether an update has given it up, in a cluster whose Pods may have landed on it."""
+        return self.doom == "redundant" and bool(self.addition or self.draining)
 
 
 # By the `kind` that a ledger stores with each record.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Literal, Protocol
+from typing import Annotated, Literal, Protocol, cast
 
 from pydantic import Field
 
@@ -20,6 +20,7 @@ from provisioner.state.records.kinds import (
     NetworkRecord,
     PoolRecord,
 )
+from provisioner.state.records.pools import Addition, Layout, PoolRoute, PoolRouteEntry, PoolShape
 from provisioner.state.records.resource import Cause, Record, ResourceRecord, Segment
 
 RUN_ID = r"^[a-z0-9][a-z0-9_-]{0,62}$"
@@ -50,24 +51,6 @@ class RecordChange(Protocol):
     """A change that suits a record of any kind."""
 
     def __call__(self, record: Record, /) -> Record: ...
-
-
-@dataclass(frozen=True)
-class PoolRouteEntry:
-    # 0 for the pool as the spec gives it, and 1 for its first fallback.
-    variant: int
-    # Set where the pool has `node_locations: any`.
-    zone: Segment | None = None
-
-
-@dataclass(frozen=True)
-class PoolRoute:
-    """The choices of a pool that is created on its own, in the order that it tries them."""
-
-    pool: str
-    entries: tuple[PoolRouteEntry, ...]
-    # Each of them had a note on the stockout board when the run began.
-    lately_empty: bool = False
 
 
 @dataclass(frozen=True)
@@ -117,6 +100,8 @@ class AttemptRecord:
     machines: str | None = None
     # Set if `failure` is that of a pool created on its own, and so says nothing about `choices`.
     failed_pool: str | None = None
+    # Set at the hand-over. Formats 1 and 2 lack it.
+    layout: Layout | None = None
 
 
 @dataclass(frozen=True)
@@ -178,6 +163,9 @@ class RunRecord:
     keep_on_failure: bool = True
     # The latest pause of each group that has had one.
     pauses: tuple[Pause, ...] = ()
+    # An update has begun. Since then every pool has a record, and the routes may not fit the spec.
+    updated: bool = False
+    additions: tuple[Addition, ...] = ()
 
     @cached_property
     def clusters(self) -> tuple[ClusterRecord, ...]:
@@ -218,6 +206,17 @@ class RunRecord:
         outcomes = {"creating": (None, "won"), "ready": (None,)}.get(self.state, ())
         return frozenset(one.number for one in self.attempts if one.outcome in outcomes)
 
+    @cached_property
+    def open_additions(self) -> Mapping[int, Addition]:
+        """Those that are still being worked on, by their number, which is counted from 1."""
+        numbered = enumerate(self.additions if self.state == "ready" else (), 1)
+        return {number: one for number, one in numbered if not one.outcome}
+
+    @property
+    def clusters_in_use(self) -> list[BaseClusterRecord]:
+        own = (one for one in self.all_clusters if one.attempt and not one.doom)
+        return [one for one in own if self.attempt_of(one).outcome == "won"]
+
     @property
     def served_by_spare(self) -> bool:
         return any(one.cause == "spare" and one.outcome == "won" for one in self.attempts)
@@ -257,12 +256,38 @@ class RunRecord:
     def clusters_of(self, attempt: AttemptRecord) -> list[BaseClusterRecord]:
         return [cluster for cluster in self.all_clusters if cluster.attempt == attempt.number]
 
+    def attempt_of(self, record: ResourceRecord) -> AttemptRecord:
+        return self.attempts[record.attempt - 1]
+
     def entry_of(self, attempt: AttemptRecord) -> RouteEntry:
         return self.profile(attempt.profile).route[attempt.route_index]
 
     def pools_of(self, cluster: ResourceRecord) -> list[PoolRecord]:
         """Return every try of each pool that is created on its own in the cluster."""
         return [pool for pool in self.pools if cluster.token in pool.prerequisites]
+
+    def route_of(self, pool: PoolRecord) -> PoolRoute:
+        """Return the choices that this try is one of."""
+        if pool.addition:
+            return self.additions[pool.addition - 1].route
+        attempt = self.attempt_of(pool)
+        if pool.inline and attempt.layout:
+            return PoolRoute(pool.pool, (attempt.layout.inline[pool.pool].entry,))
+        return next(route for route in self.entry_of(attempt).pools if route.pool == pool.pool)
+
+    def choice_of(self, pool: PoolRecord) -> PoolRouteEntry:
+        return self.route_of(pool).entries[pool.route_index]
+
+    def shape_of(self, pool: PoolRecord) -> PoolShape:
+        """Return what the spec said of the pool when it was created. The run must have layouts."""
+        if pool.addition:
+            return self.additions[pool.addition - 1].shape
+        return cast(Layout, self.attempt_of(pool).layout).pools[pool.pool]
+
+    def size_of(self, pool: PoolRecord) -> int:
+        """Return the nodes in each zone that the pool was last given."""
+        created_with = self.shape_of(pool).sizes[self.choice_of(pool).variant]
+        return created_with if pool.size is None else pool.size
 
     def unused_pool_names(self, cluster: ResourceRecord) -> frozenset[str]:
         """Return GKE's names of the cluster's tries that are unfinished, failed or redundant."""

@@ -1,0 +1,1 @@
+"""`up --update`: brings the pools of a run that is in use to a changed spec."""
