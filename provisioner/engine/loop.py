@@ -241,9 +241,10 @@ class Loop:
         for record in run.resources:
             due = record.ours and self._should_delete(run, record, now)
             old = self.tracked.get(record.key)
-            # A create that is still running blocks its parent's delete, so it is dealt with singly.
-            if due and not (record.doom and record.creating) and (parent := run.parent_of(record)):
-                due = not self._should_delete(run, parent, now)
+            if due and (parent := run.parent_of(record)):
+                # A create that is still running blocks its parent's delete, so it goes singly.
+                blocks = bool(record.doom) and record.creating and not parent.deleting
+                due = blocks or not self._should_delete(run, parent, now)
             if old is None:
                 self.tracked[record.key] = Tracked(ledger, record, due)
             elif old.record is not record or old.should_delete != due:

@@ -70,4 +70,5 @@ def test_a_pools_request_is_the_one_that_up_sends():
     expected = shown["body"]["nodePool"]
     expected["name"] = run.pools[0].name
     expected["config"]["resourceLabels"]["provision-token"] = run.pools[0].token
+    expected["config"]["resourceLabels"]["provision-created"] = str(int(run.pools[0].started_at))
     assert sent.body == expected

@@ -11,7 +11,7 @@ from tests.support.virtual import Sim, spec
 
 REGION = "us-central1"
 FULL = "Specified reservation 'big' does not have available resources for the request."
-FLEX_START = {"cluster": {"nodePools": [{"config": {"flexStart": True}}]}}
+FLEX_START = {"flex_start": True}
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def notes(sim):
         ({"reservation": "any"}, {}, B),
         ({"reservation": "big"}, {"reservation": "other"}, B),
         ({}, {"spot": True}, B),
-        ({}, FLEX_START, B),
+        ({}, {"node_pool": {"config": {"flexStart": True}}, "reservation": "none"}, B),
         ({}, {"reservation": "none"}, C),
         ({"spot": True}, {"spot": False, "preemptible": True}, C),
     ],

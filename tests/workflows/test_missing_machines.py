@@ -62,8 +62,10 @@ def noted(sim):
 )
 def test_the_next_location_starts_when_no_machine_has_come_for_long(sim, keys, minutes):
     sim.cloud.fail(A, "silent_stockout")
-    run = sim.up(spec(**keys)).wait()
-    assert trail(run) == [(A, "abandoned"), (B, "won")]
+    # Only one zone of a region has this TPU.
+    second = "us-west4-a" if keys.get("machine_type", "").startswith("ct") else B
+    run = sim.up(spec(**keys, retry_locations=[second])).wait()
+    assert trail(run) == [(A, "abandoned"), (second, "won")]
     assert minutes_to_second_attempt(run) == minutes
 
 

@@ -88,10 +88,12 @@ class Section(pydantic.BaseModel):
         origins[""] = node.where
         for key, child in entries.items():
             if child.value is not None:
-                origins[key] = child.where
+                origins[key], faults = child.where, len(node.report.faults)
                 with suppress(Unreadable):
                     value = validated(child, _adapter(cls, key).validate_python)
-                    values[key] = child.mark_if_empty(value)
+                    # A list whose items were all refused must not pass for an empty one.
+                    if value != () or len(node.report.faults) == faults:
+                        values[key] = child.mark_if_empty(value)
             elif not fields[key].is_required():
                 values[key] = fields[key].get_default()
         missing = [key for key in fields if fields[key].is_required() and key not in values]

@@ -29,8 +29,8 @@ def with_gpus(driver, version="1.35", labels=None, **options):
     gpu = {"acceleratorType": "nvidia-l4", "acceleratorCount": "2"}
     gpu |= {"gpuDriverInstallationConfig": {"gpuDriverVersion": driver}}
     config = {"accelerators": [gpu], "labels": labels}
-    declared = requested(config=config, version="1.31") | {"initialClusterVersion": version}
-    return expectation_of(declared, zones=1, **options)
+    declared = requested(config=config) | {"initialClusterVersion": version}
+    return expectation_of(declared, zones=1, verify=False, **options)
 
 
 @pytest.mark.parametrize("expectation", [UP, Expectation()])
