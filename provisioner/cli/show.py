@@ -41,14 +41,15 @@ def status(
     """Show this directory's runs, or the one named, as Google has them now."""
     from provisioner.ci.documents import cluster_document, run_document
     from provisioner.ci.notes import Resource, lease_note
-    from provisioner.results import Cluster, Run
+    from provisioner.results import Cluster
+    from provisioner.runs.kubeconfigs import run_in
     from provisioner.runs.operations import status_of_runs
 
     with _workspace(output, settings) as workspace:
         selection, found = status_of_runs(workspace, run_id, timeout, everything=everything)
         if everything and not found.runs:
             _warn_of_a_missing_store(workspace)
-    runs = [Run.of(record, selection.kubeconfigs.get(record.id)) for record in found.runs]
+    runs = [run_in(selection.kubeconfigs.get(record.id), record) for record in found.runs]
     problems = [*selection.problems, *found.problems]
     output.document.update(runs=[], problems=problems)
     rows: list[tuple[str, ...]] = []

@@ -39,3 +39,10 @@ def test_it_asks_no_other_endpoint_than_the_runs(cluster, serve, provision):
     result = provision("status")
     assert (result.code, "(unconfirmed)" in result.out, other.requests) == (1, True, [])
     assert "was made at the endpoint" in result.err
+
+
+def test_a_run_in_a_shared_kubeconfig_is_shown_with_the_context_that_it_has_there(cloud, provision):
+    for run_id in "first", "second":
+        assert provision("up", "spec.yaml", "--run-id", run_id, "--kubeconfig", "shared").code == 0
+    (run,) = provision("status", "--run-id", "second", "--json").json["runs"]
+    assert run["clusters"][0]["context"] == "app.2"
