@@ -42,7 +42,8 @@ def attempts_of(run: RunRecord) -> tuple[Attempt, ...]:
     found = []
     for attempt in run.attempts:
         found.append(_of_clusters(run, attempt))
-        found += (_of_pool(pool) for pool in run.pools if pool.attempt == attempt.number)
+        tries = (one for one in run.pools if one.attempt == attempt.number and not one.inline)
+        found += map(_of_pool, tries)
     return tuple(found)
 
 
@@ -76,7 +77,7 @@ def _of_pool(pool: PoolRecord) -> Attempt:
     return Attempt(
         pool.profile,
         pool.location,
-        "won" if pool.won else "failed" if error else given_up,
+        "won" if pool.won or pool.draining else "failed" if error else given_up,
         failure.error_class if failure else None,
         failure.message if failure else None,
         pool.started_at,

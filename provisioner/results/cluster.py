@@ -84,11 +84,11 @@ class Cluster:
 
 
 def _pools(run: RunRecord, record: BaseClusterRecord) -> tuple[Pool, ...]:
-    pools = {name: Pool.of(name, name, got) for name, got in record.placement.pools.items()}
-    # A pool that names no zones is in those of the default pool.
-    usual_zones = next((pool.zones for pool in pools.values()), ())
+    # In a run that has been updated, the pools that came with the cluster have records too.
+    inline = {} if run.updated else record.placement.pools
+    pools = {name: Pool.of(name, name, got) for name, got in inline.items()}
     for one in (one for one in run.pools_of(record) if one.in_use):
-        got = replace(one.choice, zones=one.choice.zones or usual_zones)
+        got = replace(one.choice, zones=one.choice.zones or record.placement.zones)
         pools[one.pool] = Pool.of(one.pool, one.name, got)
     return tuple(pools.values())
 

@@ -59,7 +59,9 @@ class Process:
             Identity(ENDPOINT),
             store,
             lambda: Wire(self),
-            lambda server, authority: virtual_kube(sim.cloud, self.runtime, server),
+            lambda server, authority: virtual_kube(
+                sim.cloud, self.runtime, server, reach=self.reach
+            ),
             self.events.append,
             Cancellation(self.runtime),
             self.plain_http,

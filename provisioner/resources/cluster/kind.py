@@ -129,7 +129,7 @@ def address(record: ClusterRecord) -> Address:
 
 def placement_of(cluster: GkeCluster) -> Placement:
     network, subnet, pods = (cluster.json.get(key) or None for key in _PLACEMENT_FIELDS)
-    return Placement(network, subnet, pods)
+    return Placement(network, subnet, pods, zones=tuple(cluster.json.get("locations", ())))
 
 
 def _own_pools(cluster: GkeCluster) -> dict[str, Choice]:

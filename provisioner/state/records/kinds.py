@@ -39,6 +39,8 @@ class Placement:
     pod_range: str | None = None
     # What each pool has that came with the cluster's own create, by its name.
     pools: Mapping[str, Choice] = field(default_factory=dict, hash=False)
+    # Where a pool that names no zones has its nodes.
+    zones: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

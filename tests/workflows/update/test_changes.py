@@ -118,3 +118,33 @@ def test_every_cluster_of_a_profile_is_updated():
         run.update(pools(count=2, disk_size_gb=500))
         disks = [[p.config["diskSizeGb"] for p in one.pools] for one in run.sim.cloud.clusters()]
         assert disks == [[500], [500]]
+
+
+def test_the_result_lists_the_new_pools_in_the_clusters_zones():
+    regional = {"location": "us-central1", "num_nodes": 1}
+    with running(pools(EXTRA, **regional)) as run:
+        result = run.update(pools(**regional, spot=True))
+        ((pool,), (made,)) = result.clusters[0].pools, run.cluster.pools
+        assert (pool.name, pool.gke_name, pool.purchase) == ("default-pool", made.name, "spot")
+        assert (pool.zones, len(made.zones)) == (tuple(made.zones), 3)
+        assert [(one.pool, one.outcome) for one in result.attempts] == [
+            (None, "won"),
+            ("default-pool", "won"),
+        ]
+
+
+def test_a_new_pool_gets_the_tag_that_the_firewall_rules_target():
+    rules = {"firewall": [{"allow": "tcp:8443", "source_ranges": ["10.0.0.0/8"]}]}
+    with running(pools(**rules)) as run:
+        tags = run.cluster.pools[0].config["tags"]
+        run.update(pools(**rules, disk_size_gb=500))
+        assert [pool.config["tags"] for pool in run.cluster.pools] == [tags]
+
+
+def test_node_fields_that_are_passed_through_reach_the_replacement():
+    passed = {"cluster": {"nodeConfig": {"minCpuPlatform": "Intel Ice Lake"}}}
+    keys = {**passed, "machine_type": "n2-standard-4", "node_pool": {"name": "first"}}
+    with running(pools(**keys)) as run:
+        run.update(pools(**keys, disk_size_gb=500))
+        (pool,) = run.cluster.pools
+        assert (pool.config["minCpuPlatform"], pool.config["diskSizeGb"]) == ("Intel Ice Lake", 500)
