@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 NAMES = (
-    *("stockouts", "startup", "plugin", "signals", "stalls", "wait"),
+    *("stockouts", "startup", "plugin", "signals", "stalls", "wait", "drain"),
     *("janitor", "crowded_bucket", "networks", "leftovers", "job_end", "spares", "fleet", "scale"),
 )
 

@@ -254,7 +254,8 @@ class Session:
             raise self._never_began(error) from None
         self._ledger, run_id = started.ledger, started.ledger.run.id
         self._resumed_at = started.began if started.resumed else None
-        verb = "resuming run" if started.resumed else "run"
+        again = "updating run" if self._options.update else "resuming run"
+        verb = again if started.resumed else "run"
         world.say("started", f"{verb} {run_id}, in {world.store.location}", run_id)
         pointers.prune_later(self.workspace, spec.timing.poll, but=run_id)
         return spec, started

@@ -132,7 +132,8 @@ def test_small_standard_disks_are_blamed_for_flapping_nodes(cluster, tmp_path):
         "## Suspects\n\n"
         "- Slow disks: pool default-pool boots from 250 GB of pd-standard, which allows 187.5 read"
         " and 375 write IOPS. Throttled I/O stalls the kubelet, and nodes go NotReady."
-        " Set disk_type to pd-balanced or pd-ssd.\n"
+        " Set disk_type to pd-balanced or pd-ssd."
+        " `provision up --update` moves a running cluster: see docs/updating-pools.md.\n"
         "- Flapping: b (NotReady 14 times).\n"
     ) in summary.read_text()
 

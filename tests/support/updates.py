@@ -33,7 +33,8 @@ class Running:
     def __init__(self, sim, source, *manifests):
         self.sim = sim
         assert sim.up(source, readiness=True).wait().state == "ready"
-        self.cluster = next(one for one in sim.cloud.clusters() if one.status == "RUNNING")
+        name = sim.ledger().clusters_in_use[0].name
+        self.cluster = next(one for one in sim.cloud.clusters() if one.name == name)
         self.kubectl = Kubectl(sim.cloud, self.cluster)
         self.kubectl.create(*manifests)
         sim.pass_time(60)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 
 from provisioner.emulator.gke.records import Cluster
 from provisioner.emulator.kubernetes import budgets
@@ -36,13 +35,13 @@ class Objects:
         self._annotations: dict[str, Json] = {}
         self._nodes: list[Json] = []
         self._now = 0.0
-        self._workloads: dict[str, list[Json]] | None = None
+        self._workloads: dict[str, list[Json]] = {}
 
     def advance(self, now: float) -> None:
         self._now = now
         self._nodes = [self._as_patched(node) for node in nodes(self._cluster, self._health)]
         if self._scheduler.advance(self._nodes, now):
-            self._workloads = None
+            self._workloads = {}
 
     def of_kind(self, plural: str) -> list[Json]:
         if plural in self._cluster.kubernetes_objects:
@@ -57,10 +56,9 @@ class Objects:
                 {**budget, "status": budgets.status_of(budget, self._scheduler, self._now)}
                 for budget in self._budgets.values()
             ]
-        if self._workloads is None:
-            self._workloads = defaultdict(list)
-            for kind, one in workloads(self._scheduler, self._nodes, self._now, self._since):
-                self._workloads[kind].append(one)
+        if plural not in self._workloads:
+            state = self._scheduler, self._nodes, self._now, self._since
+            self._workloads[plural] = workloads(plural, *state)
         return self._workloads[plural]
 
     def create(self, plural: str, namespace: str, document: Json) -> str:

@@ -32,13 +32,17 @@ def add_system_deployments(scheduler: Scheduler, crash_loop: bool) -> None:
 
 
 def workloads(
-    scheduler: Scheduler, nodes: list[Json], now: float, since: str
-) -> Iterator[Resource]:
-    yield from _daemon_set(nodes, since)
-    for deployment in scheduler.deployments.values():
-        yield from _deployment(deployment, now)
-    for pod in scheduler.pods.values():
-        yield from _pod(pod, nodes, now, since)
+    plural: str, scheduler: Scheduler, nodes: list[Json], now: float, since: str
+) -> list[Json]:
+    """Return the objects of one kind. Only the kinds that need it pay for writing every Pod."""
+    parts = []
+    if plural in ("daemonsets", "pods"):
+        parts.append(_daemon_set(nodes, since))
+    if plural in ("deployments", "replicasets"):
+        parts += (_deployment(one, now) for one in scheduler.deployments.values())
+    if plural in ("pods", "events"):
+        parts += (_pod(pod, nodes, now, since) for pod in scheduler.pods.values())
+    return [one for part in parts for kind, one in part if kind == plural]
 
 
 def log_of(pod: Json) -> str:

@@ -91,6 +91,7 @@ def _slow_disk(node: Node, config: Mapping[str, Any]) -> str | None:
         f" {size * _READ_IOPS_PER_GB:g} read and {size * _WRITE_IOPS_PER_GB:g} write IOPS."
         " Throttled I/O stalls the kubelet, and nodes go NotReady."
         " Set disk_type to pd-balanced or pd-ssd."
+        " `provision up --update` moves a running cluster: see docs/updating-pools.md."
     )
 
 

@@ -20,7 +20,7 @@ def why_not_updatable(run: RunRecord, spec: Spec, changed: Sequence[str]) -> str
     """`changed` names the keys that differ, as `spec.digests.key_digests` does."""
     if run.state != "ready":
         return "It is not ready yet. Finish it first, by `up` with the spec that it began with."
-    if not all(run.attempt_of(cluster).layout for cluster in run.clusters_in_use):
+    if not (run.spec_keys and all(run.attempt_of(one).layout for one in run.clusters_in_use)):
         return _OF_AN_EARLIER_RELEASE if changed else None
     if "up" in changed:
         names = ", ".join(profile.name for profile in run.profiles)

@@ -35,7 +35,8 @@ def low_disk_iops(request: Request) -> Faults:
             yield (
                 owner.where("disk_size_gb" if owner.disk_size_gb else "disk_type"),
                 f"{size} GB of {kind} gives {size * rate:g} read IOPS, and nodes can stall "
-                f"below {_LEAST_IOPS}. Use {ceil(_LEAST_IOPS / rate)} GB or more{other}.",
+                f"below {_LEAST_IOPS}. Use {ceil(_LEAST_IOPS / rate)} GB or more{other}. "
+                "`provision up --update` moves a running cluster: see docs/updating-pools.md.",
             )
 
 

@@ -30,8 +30,7 @@ def empty_and_retire(
 ) -> None:
     """Drain the pools together, so that no Pod moves twice, and only then doom them."""
     old = [pool for pool in pools if pool.in_use]
-    doomed = (pool for pool in pools if not pool.in_use)
-    losers = [pool for pool in doomed if update.repeat(cluster, partial(_has_nodes, update, pool))]
+    losers = [pool for pool in pools if not pool.in_use and _prepare_loser(update, cluster, pool)]
     if not (old or losers):
         return
     _stop_autoscaling(update, cluster, old)
@@ -103,9 +102,15 @@ def drain_of(
         raise ProvisionError(message, error.error_class) from error
 
 
-def _has_nodes(update: Update, pool: PoolRecord) -> bool:
-    found = read(update, pool).found
-    return found is not None and not runs_no_machine(update.world.gke(update.poll), found.details)
+def _prepare_loser(update: Update, cluster: BaseClusterRecord, pool: PoolRecord) -> bool:
+    """Return whether a doomed pool has nodes to drain, and if so keep it from getting more."""
+    found = update.repeat(cluster, partial(read, update, pool)).found
+    gke = update.world.gke(update.poll)
+    if not found or update.repeat(cluster, partial(runs_no_machine, gke, found.details)):
+        return False
+    if found.status == "RUNNING" and dig(found.details.json, "autoscaling", "enabled"):
+        _set_autoscaling(update, cluster, pool, {"enabled": False})
+    return True
 
 
 def _stop_autoscaling(

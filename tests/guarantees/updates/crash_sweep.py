@@ -1,7 +1,8 @@
 """Stops `up --update` before and after each of its calls to GKE, the store and Kubernetes.
 
 The update replaces an autoscaled pool under a Deployment, after a stockout. It also adds a pool,
-grows one, shrinks one and removes one. Run it all with `python -m tests.guarantees.updates.crash_sweep`.
+grows one, shrinks one and removes one.
+Run it all with `python -m tests.guarantees.updates.crash_sweep`.
 """
 
 import argparse
@@ -102,12 +103,14 @@ def _check_finished(sim, machine, sizes):
 
 def sweep(scene, harm, recovery, every=1):
     """Return how many steps were tried."""
-    for tried, step in enumerate(itertools.count(every // 2, every)):
+
+    def tried(step):
         try:
-            if not crash(scene, harm, recovery, step):
-                return tried
+            return crash(scene, harm, recovery, step)
         except (AssertionError, ProvisionError) as error:
             raise AssertionError(f"crash{scene, harm, recovery, step}") from error
+
+    return sum(1 for _ in itertools.takewhile(tried, itertools.count(every // 2, every)))
 
 
 if __name__ == "__main__":

@@ -62,7 +62,8 @@ class UpdateWorld(Sim):
         for pool in map(self.cluster.pool, self.cordoned_pools()):
             self.require(pool.name not in self.strangers, f"{pool.name} is cordoned")
             grows = pool.body.get("autoscaling", {}).get("enabled")
-            self.require(not grows, f"{pool.name} is cordoned, and may grow back")
+            if what == "after kubernetes.evict" and pool.status != "PROVISIONING":
+                self.require(not grows, f"{pool.name} is being drained, and may grow back")
 
     def cordoned_pools(self):
         nodes = self.kubectl.nodes()

@@ -22,7 +22,11 @@ def entry(keys):
             "low-disk-iops",
             "spec.yaml:4: up[0].disk_size_gb: 250 GB of pd-standard gives 187.5 read IOPS",
         ),
-        (["node_pools: [{name: a, disk_size_gb: 20}]"], "low-disk-iops", "Use 50 GB or more."),
+        (
+            ["node_pools: [{name: a, disk_size_gb: 20}]"],
+            "low-disk-iops",
+            "or more. `provision up --up",
+        ),
         (["node_pool: {config: {diskType: pd-standard}}"], "low-disk-iops", "75 read IOPS"),
         (["pod_range: /21", "num_nodes: 9"], "small-pod-range", "about 8 nodes fit. Use a /20"),
         (

@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.support.pools import GPU, L4, A, B, tries
-from tests.support.updates import LEAST_READY, REPLICAS, pools, running
+from tests.support.pools import GPU, L4, A, B, pool_sim, tries
+from tests.support.spares import fill
+from tests.support.updates import LEAST_READY, REPLICAS, WEB, Running, pools, running
 
 pytestmark = pytest.mark.slow
 
@@ -148,3 +149,12 @@ def test_node_fields_that_are_passed_through_reach_the_replacement():
         run.update(pools(**keys, disk_size_gb=500))
         (pool,) = run.cluster.pools
         assert (pool.config["minCpuPlatform"], pool.config["diskSizeGb"]) == ("Intel Ice Lake", 500)
+
+
+def test_a_run_that_came_from_a_spare_is_updated():
+    with pool_sim() as sim:
+        fill(sim, pools(), 1).wait()
+        run = Running(sim, pools(), *WEB)
+        assert sim.ledger().served_by_spare
+        run.update(pools(disk_size_gb=500))
+        assert run.pools() == {"default-pool*": 2}

@@ -1,12 +1,15 @@
 """An update that fails or is stopped leaves the run working, and the same command finishes it."""
 
+from collections import Counter
+
 import pytest
 
 from provisioner.errors import UsageError
+from provisioner.gke.transport import ErrorReply, NoReply
 from provisioner.results import ExhaustedError, UpError
 from tests.support.pools import L4, A
 from tests.support.updates import LEAST_READY, REPLICAS, WEB, pools, running
-from tests.support.virtual import PROJECT
+from tests.support.virtual import PROJECT, Wire
 from tests.support.workloads import bare_pod, budget, deployment
 
 pytestmark = pytest.mark.slow
@@ -177,3 +180,50 @@ def test_a_strangers_cluster_of_the_same_name_is_never_touched():
         with pytest.raises(UpError, match="app was deleted from outside this run"):
             run.update(pools(exact_name=True, num_nodes=3))
         assert run.sim.calls("nodePools.setSize") == []
+
+
+@pytest.mark.parametrize("lands", [False, True], ids=["refused", "reply lost"])
+def test_passing_faults_of_every_call_are_outlasted(lands, monkeypatch):
+    deliver, counts = Wire.deliver, Counter()
+
+    def fail_now_and_then(wire, call, *arguments):
+        counts[call] += 1
+        if counts[call] % 3 != 1:
+            return deliver(wire, call, *arguments)
+        if not lands:
+            raise ErrorReply(503, {"error": {"code": 503, "status": "UNAVAILABLE"}})
+        deliver(wire, call, *arguments)
+        raise NoReply("timed out")
+
+    with running(pools({"name": "extra", "num_nodes": 1}, **SCALED)) as run:
+        monkeypatch.setattr(Wire, "deliver", fail_now_and_then)
+        run.update(pools({"name": "extra", "num_nodes": 2}, **SCALED, disk_size_gb=500))
+        assert (run.pools(), run.fewest_ready) == ({"default-pool*": 2, "extra": 2}, LEAST_READY)
+
+
+@pytest.mark.parametrize(
+    "gke",
+    [
+        {"cancel": "accept"},
+        {"cluster_during_operation": "RECONCILING", "autoscaling_locks": "cluster"},
+        {"cluster_after_failure": "ERROR", "failed_status": "RUNNING_WITH_ERROR"},
+        {"side_by_side": False},
+    ],
+    ids=str,
+)
+def test_a_replacement_outlasts_a_slow_stockout_however_gke_behaves(gke):
+    with running(pools(**SCALED), pools=gke) as run:
+        run.sim.cloud.fail(A, "slow_stockout", machine_type=N2)
+        run.update(pools(**SCALED, machine_type=N2, fallbacks=["n2d-standard-8"]))
+        run.sim.pass_time(2400)
+        assert run.sim.janitor().wait().ok
+        assert [pool.machine_type for pool in run.cluster.pools] == ["n2d-standard-8"]
+        assert run.fewest_ready == LEAST_READY
+
+
+def test_a_resize_that_gke_calls_done_without_its_machines_is_no_success():
+    with running(pools={"starved_resize": "succeed"}) as run:
+        run.sim.cloud.fail(A, "slow_stockout")
+        assert "default-pool" in str(run.failure(pools(num_nodes=5)))
+        run.update(pools())
+        assert run.pools() == {"default-pool": 2}
