@@ -61,9 +61,8 @@ class Reader:
         return with_observations(reading, *shown)
 
     def shown_by(self, ours: Found) -> list[Observation]:
-        seen = Seen(
-            ours.id, ours.status, ours.version, ours.failure, self.should_delete, ours.placement
-        )
+        state = ours.id, ours.status, ours.version, ours.failure
+        seen = Seen(*state, self.should_delete, ours.placement, ours.zones)
         return [seen, Suspected(ours.evidence)] if ours.evidence else [seen]
 
     def _read_strangers(self) -> Reading:

@@ -47,6 +47,8 @@ def summarise(run: RunRecord, now: float, project: str | None = None) -> RunSumm
     own = [one for one in run.attempts if one.cause != "spare"]
     own = [one for one in own if project is None or one.profile in profiles]
     pools = [one for one in run.pools if one.sends and one.profile in profiles]
+    # An attempt on an existing cluster creates only its pools.
+    creates = (one for one in own if all(cluster.ours for cluster in run.clusters_of(one)))
     won = {attempt.group: attempt for attempt in run.attempts if attempt.outcome == "won"}
     # A run that has been taken down no longer says whether it was handed over.
     all_won = bool(won) and all(attempt.group in won for attempt in run.attempts)
@@ -75,7 +77,7 @@ def summarise(run: RunRecord, now: float, project: str | None = None) -> RunSumm
     }
     return RunSummary(
         run.started_at,
-        (*(cluster_try(run, one) for one in own), *(pool_try(run, one) for one in pools)),
+        (*(cluster_try(run, one) for one in creates), *(pool_try(run, one) for one in pools)),
         tuple(visits(run, own)),
         routes,
         ready=ready,

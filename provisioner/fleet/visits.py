@@ -43,7 +43,9 @@ def visits(run: RunRecord, attempts: Sequence[AttemptRecord]) -> Iterator[Visit]
             by_location[together if entry.zone else attempt.number].append(attempt)
     for made in by_location.values():
         first = made[0]
-        need = Need(machines_of(first), first.profile if run.entry_of(first).pools else "")
+        is_new = all(cluster.ours for cluster in run.clusters_of(first))
+        machines = machines_of(first) if is_new else "an existing cluster"
+        need = Need(machines, first.profile if run.entry_of(first).pools else "")
         yield Visit(first.profile, need, first.location, _had_room(run, made))
 
 

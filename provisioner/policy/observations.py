@@ -17,6 +17,7 @@ from provisioner.state.records import (
     ClusterRecord,
     Key,
     Placement,
+    PoolRecord,
     Record,
     ResourceRecord,
     RunRecord,
@@ -56,6 +57,7 @@ class Seen:
     failure: Failure | None
     should_delete: bool
     placement: Placement | None = None
+    zones: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -241,6 +243,8 @@ def _seen(record: Record, seen: Seen) -> Record:
     }
     if seen.placement and isinstance(record, BaseClusterRecord):
         fields["placement"] = seen.placement
+    if seen.zones and isinstance(record, PoolRecord):
+        fields["zones"] = seen.zones
     # Most polls show nothing new, and comparing fields is cheaper than copying the record.
     changed = any(getattr(record, name) != value for name, value in fields.items())
     return replace(record, **fields) if changed else record

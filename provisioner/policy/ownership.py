@@ -26,6 +26,7 @@ class Found:
     reachable: bool = True
     version: str | None = None
     placement: Placement | None = None
+    zones: tuple[str, ...] = ()
     # The error that it reports itself, and any stockout that is holding up its create.
     failure: Failure | None = None
     evidence: str | None = None

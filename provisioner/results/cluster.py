@@ -88,7 +88,7 @@ def _pools(run: RunRecord, record: BaseClusterRecord) -> tuple[Pool, ...]:
     inline = {} if run.updated else record.placement.pools
     pools = {name: Pool.of(name, name, got) for name, got in inline.items()}
     for one in (one for one in run.pools_of(record) if one.in_use):
-        got = replace(one.choice, zones=one.choice.zones or record.placement.zones)
+        got = replace(one.choice, zones=one.zones or one.choice.zones or record.placement.zones)
         pools[one.pool] = Pool.of(one.pool, one.name, got)
     return tuple(pools.values())
 

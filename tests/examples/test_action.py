@@ -1,5 +1,6 @@
 """The commands of action.yml, on a simulated runner."""
 
+import json
 import os
 import signal
 import subprocess
@@ -36,6 +37,19 @@ def test_inputs_arrive_as_typed_and_every_output_is_set(scratch, job):
     assert not Path("expanded").exists()
     [install] = scratch.stub_calls()
     assert install.endswith(f" {ROOT}[gcs]")
+
+
+def test_a_job_on_an_existing_cluster_gets_what_its_pods_need(scratch, job):
+    shared = scratch.cloud.add_cluster("my-ci-project", "us-central1-a", "shared")
+    Path("spec.yaml").write_text(
+        "timing: {poll: 0.05s}\nup:\n- {name: app, location: us-central1-a,"
+        " existing_cluster: shared, node_pools: [{name: cpu, num_nodes: 1}]}"
+    )
+    outputs = job.action({"run-id": "mine"})
+    assert json.loads(outputs["node-selector"]) == {"provision-run": "mine"}
+    assert json.loads(outputs["tolerations"])[0]["value"] == "mine"
+    job.action({"mode": "down"})
+    assert (scratch.undeleted(), len(shared.pools)) == (["shared"], 1)
 
 
 def test_matrix_legs_in_one_folder_keep_to_their_own_clusters(scratch, job):

@@ -18,6 +18,10 @@ pytestmark = pytest.mark.examples
 def test_a_spec_comes_up_and_leaves_nothing(scratch, text):
     Path("spec.yaml").write_text(text, "utf-8")
     spec = load_spec("spec.yaml").model_copy(update={"timing": Timing(poll=0.05, settle=0.5)})
+    for place in (place for profile in spec.up for place in profile.places):
+        if name := place.settings.existing_cluster:
+            scratch.cloud.add_cluster("my-ci-project", place.location, name)
+    existing = scratch.cloud.clusters()
     if spec.boskos:
         # The emulator's Boskos takes the place of the one that the spec names.
         boskos = spec.boskos.model_copy(
@@ -30,7 +34,8 @@ def test_a_spec_comes_up_and_leaves_nothing(scratch, text):
         provisioner.down(run.id)
     contexts = [context for profile in spec.up for context in profile.contexts]
     assert [cluster.context for cluster in run.clusters] == contexts
-    assert scratch.cloud.clusters() == []
+    assert scratch.cloud.clusters() == existing
+    assert all(len(cluster.pools) == 1 for cluster in existing)
 
 
 @pytest.mark.parametrize("text", yaml_of("scenario"))

@@ -2,6 +2,7 @@ import pytest
 
 from provisioner.state.board import read_board
 from tests.fleet.test_history import SLOW_POLLS, figures, plant
+from tests.support.existing import shared_sim, visit
 from tests.support.pools import GPU, L4, A, B, pool_sim, with_pools
 from tests.support.virtual import spec
 
@@ -74,3 +75,9 @@ def test_where_a_fallback_finds_room_does_not_reorder_the_locations():
         wanted = spec(retry_locations=[B], fallbacks=["n2-standard-4"], **SLOW_POLLS)
         assert advice_after_nine_runs(sim, wanted) == []
         assert rows(sim)["n2-standard-4", B] == (9, 9, {})
+
+
+def test_on_an_existing_cluster_only_the_pools_count():
+    with shared_sim() as sim:
+        sim.up(visit(**SLOW_POLLS)).wait()
+        assert rows(sim) == {(GPUS, A): (1, 1, {})}

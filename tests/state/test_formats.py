@@ -96,6 +96,15 @@ def test_a_cluster_with_each_versions_labels_is_swept_once_it_expires(version):
         assert (removal.run_id, removal.state) == ("sample", "gone")
 
 
+def test_a_pool_with_the_first_marks_of_a_visit_is_swept_once_it_expires():
+    with Sim() as sim:
+        sim.cloud.add_cluster(PROJECT, "us-central1-a", "shared")
+        pool = sim.cloud.add_pool(PROJECT, "us-central1-a", "shared", sample("pool"))
+        sim.pass_time(labels.expiry(pool.config["labels"]) - sim.now)
+        (removal,) = sim.janitor(scan=[PROJECT], poll=60).wait().pools
+        assert (removal.run_id, removal.state) == ("sample", "gone")
+
+
 def test_the_second_labels_also_give_the_owner_and_the_choice_of_leftovers():
     with Sim() as sim:
         sim.cloud.add_cluster(PROJECT, "us-central1-a", "app", sample("labels", 2))

@@ -94,6 +94,7 @@ def _pool_record(found: VisitingPool, cluster: ExistingClusterRecord, now: float
         pool=pool.node_labels[POOL_LABEL],
         cluster=cluster.name,
         choice=found.asked.choice,
+        zones=found.asked.choice.zones,
         started_at=created_at or now,
         sent_at=created_at,
         ended_at=None if pool.status == "PROVISIONING" else now,

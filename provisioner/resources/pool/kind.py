@@ -118,6 +118,7 @@ class PoolKind:
             token=pool.labels.get(labels.TOKEN),
             expires_at=labels.expiry(pool.node_labels),
             version=pool.json.get("version") or None,
+            zones=tuple(pool.json.get("locations", ())),
             failure=failure,
             evidence=self._evidence(record, conditions) if creating else None,
             details=pool,

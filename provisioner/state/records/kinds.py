@@ -125,6 +125,8 @@ class PoolRecord(ResourceRecord):
     pool: str
     cluster: Segment
     choice: Choice
+    # Where GKE says that its nodes are. A choice that names no zones gets its cluster's.
+    zones: tuple[str, ...] = ()
     # Its index in the pool's route.
     route_index: int = 0
     cause: Cause = "first"

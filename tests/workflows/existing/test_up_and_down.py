@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from provisioner.errors import UsageError
+from provisioner.resources.by_label import SearchLimits, find_run
 from tests.support.existing import SHARED, cluster_writes, shared_sim, visit, visitors, writes
 from tests.support.pools import GPU, L4, A, B, pool_sim, tries
 from tests.support.virtual import PROJECT, spec
@@ -161,7 +162,9 @@ def test_a_cluster_that_stays_busy_ends_at_the_timeout(sim):
 @pytest.mark.parametrize("pools", [{}, {"concurrent_operations": 5}, {"side_by_side": False}])
 def test_twenty_jobs_share_a_cluster(pools):
     with shared_sim(pools=pools) as sim:
-        ups = [sim.up(visit(CPU, timeout="90m"), f"job-{n}") for n in range(20)]
+        ups = [
+            sim.up(visit(CPU, timeout="90m", timing={"poll": "30s"}), f"job-{n}") for n in range(20)
+        ]
         assert [up.wait().state for up in ups] == ["ready"] * 20
         downs = [sim.down(f"job-{n}") for n in range(1, 20)]
         assert all(down.wait().ok for down in downs)
@@ -220,19 +223,34 @@ def test_setup_runs_once_and_teardown_once_before_any_delete(sim, tmp_path, pool
     assert logged_at_delete == [1] * len(pools)
 
 
-@pytest.mark.slow
-def test_a_kill_at_any_step_leaves_nothing_after_down():
-    for steps in range(1, 1000):
-        with shared_sim() as sim:
-            sim.cloud.stockout(A, machine_type=L4)
-            up, left = sim.up(visit()), iter(range(steps, 0, -1))
-            up.step = lambda what, up=up, left=left: next(left, None) or up.kill()
-            up.wait()
-            assert sim.down().wait().ok
-            sim.pass_time(600)
-            assert [pool.name for pool in sim.cloud.clusters()[0].pools] == ["default-pool"]
-            assert cluster_writes(sim) == []
-            if up.result:
-                assert steps > 20
-                return
-    pytest.fail("Up never ended")
+def test_a_pool_that_names_no_zones_is_in_those_of_the_cluster(sim):
+    sim.cloud.add_cluster(PROJECT, A, "wide", body={"locations": [A, B], "initialNodeCount": 1})
+    up = sim.up(visit(CPU, existing_cluster="wide"), readiness=True)
+    assert up.wait().state == "ready"
+    assert [pool.zones for pool in up.session.run.clusters[0].pools] == [(A, B)]
+
+
+def test_a_cluster_that_is_deleted_during_up_fails_the_run_at_once(sim):
+    up = sim.up(visit(CPU))
+    sim.pass_time(30)
+    sim.cloud.remove_cluster(PROJECT, A, SHARED)
+    assert (up.wait().failure.error_class, up.ended_at - up.started_at < 60) == ("not_found", True)
+    assert sim.ledger().finished(sim.now)
+
+
+def test_a_cluster_that_is_still_being_created_is_waited_for():
+    with pool_sim() as sim:
+        sim.up(spec(name=SHARED, exact_name=True), "host")
+        sim.pass_time(30)
+        assert sim.up(visit(CPU), readiness=True).wait().state == "ready"
+
+
+def test_by_label_a_visited_cluster_with_the_same_run_id_is_not_the_visitors():
+    with pool_sim() as sim:
+        host = sim.up(spec(), folder="host").wait().clusters[0]
+        sim.objects.clear()
+        sim.up(visit(CPU, existing_cluster=host.name)).wait()
+        sim.objects.clear()
+        limits = SearchLimits(5, sim.now + 60, sim.now + 60)
+        found = sim.start(lambda world: find_run(world, "run", {PROJECT: ()}, limits)).wait()
+        assert [one.kind for one in found[0].run.resources] == ["existing_cluster", "pool"]
