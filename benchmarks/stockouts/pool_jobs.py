@@ -81,9 +81,11 @@ def with_a_spare(seed: int) -> list[Sample]:
 
 
 def on_an_existing_cluster(jobs: int, seed: int) -> list[Sample]:
+    """Readiness is on, with GPUs that come with their nodes, and the state is in a bucket."""
     wanted = _spec({**_GPU, "fallbacks": _FALLBACKS}, existing_cluster=_SHARED["name"])
-    with _sim(seed, clusters=[_SHARED]) as sim:
-        ups = {f"job{number}": sim.up(wanted, f"job{number}") for number in range(jobs)}
+    with _sim(seed, clusters=[_SHARED], durations={"devices": 0}) as sim:
+        run_ids = (f"job{number}" for number in range(jobs))
+        ups = {run_id: sim.up(wanted, run_id, readiness=True) for run_id in run_ids}
         for up in ups.values():
             up.wait()
         samples = [_sample_of_up(sim, up) for up in ups.values()]

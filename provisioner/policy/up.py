@@ -77,7 +77,13 @@ def may_be_checked(run: RunRecord, record: BaseClusterRecord) -> bool:
 
 
 def _ready_unchecked(run: RunRecord, unchecked: frozenset[str], now: float) -> RunRecord:
-    waiting = (one for one in run.all_clusters if one.ready_at is None and one.profile in unchecked)
+    """An existing cluster is judged by the run's pools in it, which have had their own checks."""
+    waiting = (
+        one
+        for one in run.all_clusters
+        if one.ready_at is None
+        and (one.profile in unchecked or (not one.ours and run.pools_of(one)))
+    )
     if not (due := {one.key for one in waiting if may_be_checked(run, one)}):
         return run
     return run.with_resources(lambda one: replace(one, ready_at=now) if one.key in due else one)

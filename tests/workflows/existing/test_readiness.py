@@ -11,6 +11,7 @@ from tests.support.pools import A
 from tests.support.virtual import PROJECT
 
 CPU = {"name": "cpu", "num_nodes": 2}
+FLEX = {"name": "gpu", "machine_type": "g2-standard-8", "flex_start": True}
 QUICK = {"readiness": {"timeout": "3m"}}
 
 
@@ -55,10 +56,12 @@ def test_our_own_broken_nodes_fail_the_run_and_its_bundle_shows_only_those(sim, 
     assert ("cpu-" in shown, "default-pool" in shown) == (True, False)
 
 
-def test_an_api_server_that_cannot_be_reached_fails_a_run_with_no_pools():
+@pytest.mark.parametrize("pools", [[], [CPU], [FLEX]])
+def test_an_api_server_that_cannot_be_reached_fails_the_run(pools):
     with shared_sim(kubernetes={"locations": {A: {"refuse_connections": True}}}) as sim:
-        run = sim.up(visit(node_pools=[], **QUICK), readiness=True).wait()
+        run = sim.up(visit(node_pools=pools, **QUICK), readiness=True).wait()
         assert (run.state, run.failure.error_class) == ("failed", "network")
+        assert visitors(sim) == []
 
 
 def test_an_upgrade_of_the_cluster_is_not_waited_for(sim):
