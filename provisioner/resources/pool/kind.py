@@ -90,7 +90,9 @@ class PoolKind:
         if not record.may_hold_workloads:
             return
         expired = (found.expires_at or math.inf) <= self._world.runtime.clock.google_now()
-        if run.by_token[record.prerequisites[0]].wanted and not (record.visiting and expired):
+        # A pool that an earlier run of the id has left may have outlived its cluster's record.
+        in_use = any(one.wanted for one in run.all_clusters if one.token in record.prerequisites)
+        if in_use and not (record.visiting and expired):
             cluster = self._gke.cluster(cluster_address(record))
             require_no_workloads(self._world, self._gke, cluster, found.details)
 
@@ -101,7 +103,7 @@ class PoolKind:
         if not record.inline or pool not in cluster.unmarked_pools:
             return found
         # Our cluster made it, so it has that one's id and is as much ours as that is.
-        ours = cluster.labels.get(labels.TOKEN) == record.parent
+        ours = not record.visiting and cluster.labels.get(labels.TOKEN) == record.parent
         return replace(found, id=cluster.id, token=record.token if ours else None)
 
     def _found(self, record: PoolRecord, pool: GkePool) -> Found:

@@ -1,10 +1,13 @@
 """`up --update` of a run whose pools are in somebody else's cluster."""
 
+import json
+
 import pytest
 
 from provisioner.errors import UsageError
 from provisioner.results import UpError
 from tests.support.existing import cluster_writes, shared_sim, visit, visitors
+from tests.support.pools import A
 from tests.support.updates import Running
 from tests.support.workloads import bare_pod, deployment
 
@@ -71,3 +74,21 @@ def test_a_pool_that_has_lost_its_token_is_left_alone(run):
     with pytest.raises(UpError, match="has lost its provision-token label"):
         run.update(visit({**JOB, "num_nodes": 1}))
     assert (pool.nodes, run.kubectl.cordoned()) == (2, [])
+
+
+def test_a_ledger_that_calls_a_strangers_pool_inline_proves_nothing(run):
+    data, generation = run.sim.objects["runs/run.json"]
+    ledger = json.loads(data)
+    ledger["resources"][-1] |= {"name": "default-pool", "inline": True}
+    run.sim.objects["runs/run.json"] = json.dumps(ledger).encode(), generation
+    run.sim.down().wait()
+    assert run.sim.calls("nodePools.delete") == []
+
+
+def test_the_next_run_of_the_id_deletes_a_pool_that_an_update_gave_up(run):
+    run.sim.cloud.fail(A, "slow_stockout", machine_type="n2-standard-8")
+    run.update(visit({**JOB, "machine_type": "n2-standard-8", "fallbacks": ["n2d-standard-8"]}))
+    run.sim.down(until="now").wait()
+    run.sim.pass_time(2400)
+    run.sim.up(visit(JOB)).wait()
+    assert [pool.machine_type for pool in visitors(run.sim)] == [JOB["machine_type"]]

@@ -227,3 +227,17 @@ def test_a_resize_that_gke_calls_done_without_its_machines_is_no_success():
         assert "default-pool" in str(run.failure(pools(num_nodes=5)))
         run.update(pools())
         assert run.pools() == {"default-pool": 2}
+
+
+def test_a_new_pool_that_is_given_up_is_drained_of_the_pods_that_landed_on_it():
+    with running(pools(**SCALED)) as run:
+        process = run.start(pools(**SCALED, disk_size_gb=500))
+        run.when("after nodePools.create".__eq__, process.kill)
+        process.wait()
+        run.sim.pass_time(300)
+        run.kubectl.create(deployment("late", 4))
+        run.sim.pass_time(60)
+        assert len(run.kubectl.pools_in_use("default")) == 2
+        run.update(pools(**SCALED))
+        assert (run.pools(), run.kubectl.ready("late")) == ({"default-pool": 2}, 4)
+        assert len(run.sim.calls("nodePools.setAutoscaling")) == 1
