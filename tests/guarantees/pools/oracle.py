@@ -141,7 +141,8 @@ class PoolOracle(Oracle):
         latest = {one.choice: one for one in self._tries_of(cluster.run, cluster.cluster, pool)}
         made = {self.tries[_token(one)] for _, one in self.pools(gone=True)}
         # A create that GKE keeps refusing may be waiting behind the pool's stuck one.
-        blocked = [one for one in latest.values() if one not in made and _met_busy(one)]
+        waiting = (one for one in latest.values() if one not in made and not one.stored_failure)
+        blocked = [one for one in waiting if _met_busy(one)]
         rest = [one for one in latest.values() if one not in blocked]
         if not rest or not all(self._may_leave(process, one, reordered=optional) for one in rest):
             return False
