@@ -73,7 +73,7 @@ class Sender:
         loop, failures = self._loop, self._state(key).failures + 1
         conflict = error.error_class == "already_exists"
         if error.refused or conflict:
-            loop.observe(key, [Refused(send, conflict)])
+            loop.observe(key, [Refused(send, conflict, error.failure.is_busy)])
         if conflict or not error.refused:
             loop.read_soon.add(key)
         if loop.tracked[key].record.seen:

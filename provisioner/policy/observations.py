@@ -38,6 +38,7 @@ class Refused:
 
     send: int
     conflict: bool = False
+    busy: bool = False
 
 
 @dataclass(frozen=True)
@@ -180,6 +181,8 @@ def _absorb(record: Record, observation: Observation, now: float) -> Record:
     match observation:
         case Accepted(operation, send):
             return replace(_answered(record, send), operation=record.operation or operation)
+        case Refused(send, busy=True) if isinstance(record, PoolRecord):
+            return replace(_answered(record, send), last_busy_send=max(record.last_busy_send, send))
         case Refused(send, conflict):
             conflicts = tuple(sorted({*record.conflicts, send})) if conflict else record.conflicts
             return replace(_answered(record, send), conflicts=conflicts)

@@ -29,7 +29,7 @@ from provisioner.state.records import (
     RunRecord,
 )
 
-# A create that has been refused this often is probably waiting behind the pool's stuck one.
+# A create that is refused as busy after so many sends is probably behind the pool's stuck one.
 _SENDS_WHEN_BLOCKED = 4
 
 
@@ -94,7 +94,7 @@ class PoolTries:
             return False
         hopeful = [one for one in self.candidates if not self.group.suspects(evidence_of(one))]
         if hopeful:
-            blocked = (o.sends >= _SENDS_WHEN_BLOCKED and not o.operation for o in hopeful)
+            blocked = (o.last_busy_send >= _SENDS_WHEN_BLOCKED and not o.operation for o in hopeful)
             return all(blocked) and len(hopeful) < len(self.candidates)
         return not self.untried and (bool(self.candidates) or not self.deferred)
 

@@ -131,6 +131,8 @@ class PoolRecord(ResourceRecord):
     route_index: int = 0
     cause: Cause = "first"
     started_at: float = 0.0
+    # The number of the last send that GKE refused because of another operation.
+    last_busy_send: int = 0
 
     # It came with its cluster, so the proof of ownership is the token on that.
     inline: bool = False

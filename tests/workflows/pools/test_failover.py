@@ -121,6 +121,13 @@ def test_a_pool_that_cannot_start_beside_the_stuck_one_lets_the_next_location_ra
     assert up.ready_at - up.started_at < 20 * 60
 
 
+def test_a_next_choice_that_only_meets_passing_faults_starts_no_second_cluster(sim):
+    sim.cloud.fail(A, "slow_stockout", machine_type=L4, conditions_show=True)
+    sim.cloud.fault("nodePools.create", skip=1, times=5)
+    run = sim.up(with_pools(retry_locations=["us-east1-c"])).wait()
+    assert (tries(run)[-1], len(sim.cloud.history)) == ((B, "won"), 1)
+
+
 def test_a_killed_up_resumes_with_the_pool_that_it_sent(sim):
     first = sim.up(with_pools())
     first.step = lambda what: what == "after nodePools.create" and first.kill()
