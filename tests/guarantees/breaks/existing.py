@@ -9,10 +9,10 @@ EXPIRY, UP = (
 
 BREAKS = [
     Break(
-        "an existing cluster is never due for a delete",
-        "engine/loop.py",
-        "due = record.ours and self._should_delete",
-        "due = self._should_delete",
+        "an expired run keeps its use of a cluster while it has pools there",
+        "policy/deletes.py",
+        "all(pool.gone for pool in run.pools_of(record))",
+        "True",
         EXPIRY,
     ),
     Break(
