@@ -6,14 +6,12 @@ It imports nothing from the product. It knows the emulator's truth, the wire and
 import json
 import math
 
-from tests.guarantees.oracle import EXPIRES, FRESH, RUN, TOKEN, expiry_of
+from tests.guarantees.oracle import EXPIRES, RUN, TOKEN, expiry_of
 from tests.guarantees.pools.oracle import NAME_IN_SPEC, PoolOracle
 from tests.guarantees.stored import records_of
 from tests.guarantees.unasked import judge_sweep
 
 ALLOWED = ("nodePools.create", "nodePools.delete", "nodePools.update", "operations.cancel")
-# Twelve of the stories' polls.
-LONGEST_BACKOFF = 480
 
 
 class VisitOracle(PoolOracle):
@@ -25,8 +23,6 @@ class VisitOracle(PoolOracle):
         self._shown = None
         # The highest expiry that each pool has been seen with, by its token.
         self._expiries = {}
-        # By name, when each pool was last shown as being created, or last had its delete refused.
-        self.creating_at, self.refused_at = {}, {}
 
     def _pool(self, token):
         return next((pool for _, pool in self.pools() if pool.labels[TOKEN] == token), None)
@@ -106,12 +102,9 @@ class VisitOracle(PoolOracle):
         self._check_pools_after_up(process, run)
 
     def _is_busy(self, cluster, pool):
-        """Other jobs keep the cluster busy, and Up may end before its next look at the pool."""
-        now = self.clock.now
-        refused = now <= self.refused_at.get(pool.name, -math.inf) + LONGEST_BACKOFF
-        creating = now <= self.creating_at.get(pool.name, -math.inf) + FRESH
+        """Other jobs may have taken all the operations that the cluster allows."""
         full = len(cluster.pool_operations) >= self.cloud.scenario.pools.concurrent_operations
-        return refused or creating or full or super()._is_busy(cluster, pool)
+        return full or super()._is_busy(cluster, pool)
 
     def _check_handed_over(self, process, run, given):
         if any(cluster.gone_at for cluster in self.cloud.history):

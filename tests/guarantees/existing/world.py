@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from provisioner.gke.transport import ErrorReply
 from tests.guarantees.existing.oracle import VisitOracle
 from tests.guarantees.oracle import EXPIRES, RUN, TOKEN
 from tests.guarantees.pools.oracle import NAME_IN_SPEC
@@ -22,16 +21,7 @@ class VisitTap(PoolTap):
             self._oracle.writing(call, resource)
         if call == "nodePools.update":
             self._oracle.updating_pool(resource, body)
-        name = resource.rpartition("/")[2]
-        try:
-            reply = super().deliver(call, resource, body, timeout)
-        except ErrorReply:
-            if call == "nodePools.delete":
-                self._oracle.refused_at[name] = self._sim.now
-            raise
-        if call == "nodePools.get" and reply.get("status") == "PROVISIONING":
-            self._oracle.creating_at[name] = self._sim.now
-        return reply
+        return super().deliver(call, resource, body, timeout)
 
 
 class VisitWorld(PoolWorld):

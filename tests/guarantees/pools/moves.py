@@ -29,6 +29,8 @@ class Try:
     # The class of its failure in the last stored ledger, and whether that ledger has doomed it.
     stored_failure: str | None = None
     doomed: bool = False
+    # Whether GKE has ended its create with a failure.
+    ended: bool = False
 
 
 CLASSES = {
@@ -68,7 +70,8 @@ def may_leave(one, profile, *, now, poll, any_zone, reordered=False):
     if open_ and profile.hedge_after is not None and now >= one.at + profile.hedge_after - 2 * poll:
         return True
     if one.troubles == {"silent_stockout"} and not one.refusals:
-        return now >= one.at + POLLS_WITHOUT_A_MACHINE * poll and "stockout" in profile.retry_on
+        waited = one.ended or now >= one.at + POLLS_WITHOUT_A_MACHINE * poll
+        return waited and "stockout" in profile.retry_on
     excuses = set(profile.retry_on)
     excuses |= LOCATION_ERRORS if one.raced or reordered else set()
     excuses |= {"unsupported_location"} if any_zone else set()

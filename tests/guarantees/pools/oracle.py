@@ -13,6 +13,8 @@ from tests.guarantees.pools.moves import Try, choice_of, classes_of, may_leave, 
 from tests.guarantees.stored import records_of
 
 NAME_IN_SPEC = "provision-pool"
+# Twelve of the stories' polls.
+LONGEST_BACKOFF = 480
 
 
 class PoolOracle(Oracle):
@@ -27,6 +29,8 @@ class PoolOracle(Oracle):
         self.failures, self.choices, self.any_zone = defaultdict(set), {}, set()
         # The pools that the story has added. None may be touched, whatever its labels say.
         self.strangers = []
+        # By name, when each pool was last shown as being created, or last had its delete refused.
+        self.creating_at, self.refused_at = {}, {}
         self._pools_called_gone, self._cluster_deletes, self._went_with_cluster = {}, {}, []
 
     def pools(self, *, gone=False):
@@ -103,6 +107,9 @@ class PoolOracle(Oracle):
     def _may_leave(self, process, one, **more):
         profile = next(p for p in process.spec.up if p.name == one.profile)
         any_zone, poll = one.pool in self.any_zone, process.spec.timing.poll
+        made = [pool for _, pool in self.pools(gone=True)] if one.pool else self.cloud.history
+        own = (real for real in made if self.tries.get(real.labels.get(TOKEN)) is one)
+        one.ended |= any(real.status != "PROVISIONING" and not real.ready_at for real in own)
         return may_leave(one, profile, now=self.clock.now, poll=poll, any_zone=any_zone, **more)
 
     def _check_pool_move(self, process, new):
@@ -225,7 +232,12 @@ class PoolOracle(Oracle):
                 self.require(self._is_busy(cluster, pool), "during Up", f"{pool.name} was left")
 
     def _is_busy(self, cluster, pool):
-        """Whether GKE would refuse the pool's delete now."""
+        """Whether GKE would refuse the pool's delete now, or would have at Up's last look."""
+        now = self.clock.now
+        if now <= self.refused_at.get(pool.name, -math.inf) + LONGEST_BACKOFF:
+            return True
+        if now <= self.creating_at.get(pool.name, -math.inf) + FRESH:
+            return True
         one_at_a_time = not self.cloud.scenario.pools.side_by_side and cluster.pool_operations
         return pool.name in cluster.pool_operations or cluster.operation or one_at_a_time
 

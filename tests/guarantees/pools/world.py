@@ -17,6 +17,7 @@ class PoolTap(Tap):
 
     def deliver(self, call, resource, body, timeout):
         began, oracle, made = self._sim.now, self._oracle, None
+        name = resource.rpartition("/")[2]
         if call == "nodePools.create":
             oracle.creating_pool(self._process, resource, body["nodePool"])
             made = oracle.tries.get(body["nodePool"]["config"]["resourceLabels"].get(TOKEN))
@@ -29,11 +30,15 @@ class PoolTap(Tap):
         except (ErrorReply, NoReply) as error:
             if made:
                 made.refusals.append(error)
+            if call == "nodePools.delete" and isinstance(error, ErrorReply):
+                oracle.refused_at[name] = self._sim.now
             if getattr(error, "status", None) == 404:
                 self._reads.pop(resource, None)
             raise
         if call == "nodePools.get" and began >= self._reads.get(resource, (0,))[0]:
             self._reads[resource] = began, reply
+        if call == "nodePools.get" and reply.get("status") == "PROVISIONING":
+            oracle.creating_at[name] = self._sim.now
         return reply
 
 
