@@ -98,11 +98,27 @@ class Deliveries:
         if queued or delivery.overdue_at is None or now < delivery.overdue_at:
             return None
         # The stockout board reads the zone from these words.
-        zone = group.split("/")[-3]
+        zone = _zone_of(group)
         return (
             f"{machines.missing} of {machines.wanted} {choice.machine} machines are missing in "
             f"{zone}, and none has come for {format_duration(now - delivery.overdue_at + wait)}"
         )
+
+
+def still_missing(readings: Mapping[str, GroupReading]) -> str | None:
+    """Say which machines never came, if GKE has given up on them and Compute lists no error."""
+    shortfalls = [
+        f"{one.machines.missing} of {one.machines.wanted} machines are missing in {_zone_of(group)}"
+        for group, one in readings.items()
+        if one.machines and one.machines.missing
+    ]
+    if not shortfalls or any(one.errors != [] for one in readings.values()):
+        return None
+    return f"Compute lists no error, but {'; '.join(shortfalls)}."
+
+
+def _zone_of(group: str) -> str:
+    return group.split("/")[-3]
 
 
 def _lacks_nothing(pool: GkePool, request: Pool, readings: Mapping[str, GroupReading]) -> bool:

@@ -87,6 +87,22 @@ def test_gke_s_closing_words_are_then_the_stockout(sim):
     assert run.attempts[0].failure.message.endswith("running 0, transitioning 3. Current errors: .")
 
 
+def test_a_create_that_ended_while_no_up_ran_is_a_stockout_by_its_missing_machines(sim):
+    sim.cloud.fail(A, "silent_stockout")
+    first = sim.up(spec())
+    sim.pass_time(MINUTE)
+    first.kill()
+    sim.pass_time(45 * MINUTE)
+    assert trail(sim.up(spec()).wait()) == [(A, "stockout"), (B, "won")]
+    assert [zone for zone, _ in noted(sim)] == [A]
+
+
+def test_a_poll_that_is_too_long_for_evidence_still_moves_a_pool_on(sim):
+    sim.cloud.fail(A, "silent_stockout", machine_type=GPU["machine_type"])
+    run = sim.up(with_pools(timing={"poll": "1m"})).wait()
+    assert tries(run) == [(A, "stockout"), (B, "won")]
+
+
 def test_only_the_starved_zone_of_a_region_is_noted(sim):
     sim.cloud.fail(B, "silent_stockout")
     sim.up(spec(location="us-central1", retry_locations=["us-east1"])).wait()

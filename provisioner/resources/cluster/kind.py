@@ -19,6 +19,7 @@ from provisioner.nested import dig
 from provisioner.policy.ownership import Found, owner_of
 from provisioner.policy.pools import pools_of
 from provisioner.resources.cluster.request import Releases, request_body
+from provisioner.resources.final_error import with_missing_machines
 from provisioner.spec import Spec
 from provisioner.state.choice import Choice
 from provisioner.state.records import BaseClusterRecord, ClusterRecord, Placement, RunRecord
@@ -72,15 +73,26 @@ class ClusterKind:
         elif has_causes(operation.json):
             conditions = _conditions(found.details) if found else {}
             failure = self._classify(record, {**operation.json, **conditions})
+            pools = found.details.unmarked_pools if found else ()
+            failure = with_missing_machines(self._gke, record, failure, pools)
         return Progress(operation.name, operation.done, failure, evidence, operation)
 
     def delete(self, run: RunRecord, record: ClusterRecord, found: Found) -> str:
         try:
-            return self._gke.delete(address(record)).name
+            operation = self._gke.delete(address(record))
         except CallError as error:
             if error.error_class == "busy":
                 self._delete_other_pools(record, found.details)
             raise
+        self._warn_of_visitors(run, record, found.details)
+        return operation.name
+
+    def _warn_of_visitors(self, run: RunRecord, record: ClusterRecord, cluster: GkeCluster) -> None:
+        """Other runs may be using the cluster as their `existing_cluster`."""
+        for pool in (one for one in cluster.pools if one.status != "STOPPING"):
+            if labels.EXPIRES in pool.node_labels and (other := pool.labels.get(labels.RUN)):
+                message = f"{record.name} takes pool {pool.name} of run {other} with it."
+                self._world.say("warning", message, run.id)
 
     def _delete_other_pools(self, record: ClusterRecord, cluster: GkeCluster) -> None:
         """A pool's create can block the cluster's delete for 35 minutes, while the others bill."""

@@ -16,6 +16,7 @@ from provisioner.gke.client import Gke, TooLate
 from provisioner.gke.resources import Address, GkeCluster, GkePool
 from provisioner.gke.transport import Json
 from provisioner.policy.ownership import Found
+from provisioner.resources.final_error import with_missing_machines
 from provisioner.resources.pool.request import request_body
 from provisioner.resources.pool.workloads import require_no_workloads
 from provisioner.spec import Spec
@@ -75,6 +76,7 @@ class PoolKind:
         elif has_causes(operation.json):
             conditions = _conditions(found.details) if found else {}
             failure = self._classify(record, {**operation.json, **conditions})
+            failure = with_missing_machines(gke, record, failure, [found.details] if found else ())
         return Progress(operation.name, operation.done, failure, evidence, operation)
 
     def cancel(self, run: RunRecord, record: PoolRecord, found: Found) -> None:
