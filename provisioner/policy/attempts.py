@@ -20,6 +20,7 @@ from provisioner.policy.next_location import tried_early, untried
 from provisioner.policy.obstacles import Obstacles, blocked_by_own_clusters, other_runs_in_the_way
 from provisioner.policy.pool_tries import pools_in
 from provisioner.policy.rounds import may_go_round
+from provisioner.spec import is_zone
 from provisioner.state.records import AttemptRecord, RunRecord
 
 
@@ -57,8 +58,10 @@ def settle_attempts(
         # Without racing or reordering this location might never have been tried, so an error that
         # is specific to it must not fail the run.
         optional = earlier_candidate or tried_early(run, group, attempt)
-        # `any` means only the zones that offer the machine.
-        not_offered = run.entry_of(attempt).zone and failure.error_class == "unsupported_location"
+        # `any` means only the zones that offer the machine. In a zonal cluster, it does not choose
+        # the zone of a further pool.
+        chosen = run.entry_of(attempt).zone and not (failed_pool and is_zone(attempt.location))
+        not_offered = chosen and failure.error_class == "unsupported_location"
         # A pool's create is the same on a spare as on a new cluster, and so is its failure.
         bad_spare = attempt.cause == "spare" and not failed_pool
         existing = (one for one in run.clusters_of(attempt) if not one.ours)

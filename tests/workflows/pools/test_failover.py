@@ -128,6 +128,13 @@ def test_a_next_choice_that_only_meets_passing_faults_starts_no_second_cluster(s
     assert (tries(run)[-1], len(sim.cloud.history)) == ((B, "won"), 1)
 
 
+def test_any_for_the_default_pool_does_not_excuse_a_further_pools_unsupported_machine(sim):
+    sim.cloud.fail(A, "unsupported_machine_type", machine_type=L4)
+    pool = {**GPU, "node_locations": [A]}
+    run = sim.up(with_pools(pool, node_locations="any", retry_locations=[])).wait()
+    assert (run.failure.error_class, len(sim.cloud.history)) == ("unsupported_location", 1)
+
+
 def test_a_killed_up_resumes_with_the_pool_that_it_sent(sim):
     first = sim.up(with_pools())
     first.step = lambda what: what == "after nodePools.create" and first.kill()
