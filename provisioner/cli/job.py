@@ -53,7 +53,7 @@ class Job:
             self.workspace.wait_for_events()
             self.progress.close()
 
-    def bring_up(self, session: Session, *, export: bool) -> Run:
+    def bring_up(self, session: Session, *, export: bool, updating: bool = False) -> Run:
         """Run Up, and report on it however it ends."""
         self.lease_lost = session.lost.done
         try:
@@ -62,7 +62,8 @@ class Job:
             self.progress.close()
             if os.environ.get("GITHUB_ACTIONS") == "true":
                 self.output.stderr.write(github.annotation("error", str(error)))
-            self.say_what_remains(session.run, kept=True)
+            # A run that was to be updated is in use, so it gets no advice to take it down.
+            self.say_what_remains(session.run, kept=not updating)
             raise
         finally:
             self.progress.close()

@@ -51,7 +51,7 @@ def up(
     with Job(output, settings, suite_of(spec)) as job:
         session = Session(job.workspace, spec, up_options, run_id=run_id)
         try:
-            run = job.bring_up(session, export=True)
+            run = job.bring_up(session, export=True, updating=update)
         finally:
             output.timeout = session.spec.timeout if session.spec else output.timeout
         # A signal that comes once the run is ready rolls nothing back.

@@ -53,6 +53,7 @@ def start_next_try(
         pool=name,
         cluster=cluster.name,
         choice=pool.choices[index].choice,
+        taints=pool.choices[index].taints,
         route_index=index,
         cause=cause,
         started_at=now,

@@ -30,6 +30,14 @@ class Pool:
     config: Mapping[str, Any]
     json: Mapping[str, Any]
 
+    @property
+    def taints(self) -> tuple[tuple[str, str, str], ...]:
+        """The key, value and effect of each, as Kubernetes writes them."""
+        return tuple(
+            (one["key"], one.get("value", ""), one.get("effect", "").title().replace("_", ""))
+            for one in self.config.get("taints") or ()
+        )
+
 
 def pools_of(
     cluster: Mapping[str, Any], location: str = "", zone_count: int = ZONES_OF_A_REGION

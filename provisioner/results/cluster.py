@@ -70,11 +70,15 @@ class Cluster:
         at = record.placement
         cluster = cls(*known, at.network, at.subnetwork, at.pod_range, record.id, not record.ours)
         cluster = replace(cluster, pools=_pools(run, record))
-        if not any(pool.visiting for pool in run.pools_of(record)):
+        if not (visiting := [one for one in run.pools_of(record) if one.visiting and not one.gone]):
             return cluster
-        value = labels.run_on_nodes(run.id)
-        tolerated = {"key": labels.RUN, "operator": "Equal", "value": value, "effect": "NoSchedule"}
-        return replace(cluster, node_selector={labels.RUN: value}, tolerations=[tolerated])
+        own = labels.run_on_nodes(run.id)
+        given = (taint for pool in visiting if pool.wanted for taint in pool.taints)
+        tolerations = [
+            {"key": key, "operator": "Equal", "value": value, "effect": effect}
+            for key, value, effect in dict.fromkeys([(labels.RUN, own, "NoSchedule"), *given])
+        ]
+        return replace(cluster, node_selector={labels.RUN: own}, tolerations=tolerations)
 
     def api_client(self) -> Any:
         """Return a new `kubernetes.client.ApiClient` for this cluster."""
@@ -86,11 +90,11 @@ class Cluster:
 def _pools(run: RunRecord, record: BaseClusterRecord) -> tuple[Pool, ...]:
     # In a run that has been updated, the pools that came with the cluster have records too.
     inline = {} if run.updated else record.placement.pools
-    pools = {name: Pool.of(name, name, got) for name, got in inline.items()}
+    pools = [Pool.of(name, name, got) for name, got in inline.items()]
     for one in (one for one in run.pools_of(record) if one.in_use):
         got = replace(one.choice, zones=one.zones or one.choice.zones or record.placement.zones)
-        pools[one.pool] = Pool.of(one.pool, one.name, got)
-    return tuple(pools.values())
+        pools.append(Pool.of(one.pool, one.name, got))
+    return tuple(pools)
 
 
 def kubeconfig_of(cluster: Cluster) -> Path:

@@ -57,7 +57,8 @@ class ClusterPlan:
 
     @property
     def has_the_specs_pools(self) -> bool:
-        return not (self.add or self.resize or any(pool.draining for pool in self.keep))
+        surplus = any(pool.in_use for pool in self.remove)
+        return not (self.add or self.resize or surplus or any(pool.draining for pool in self.keep))
 
     @property
     def steps(self) -> list[Step]:

@@ -50,11 +50,7 @@ def expectation_of(
         namespaces=("kube-system",),
         workloads=workloads,
         pools=tuple(map(expected, pools)),
-        taints=frozenset(
-            (taint["key"], taint.get("value", ""), taint.get("effect", "").title().replace("_", ""))
-            for pool in pools
-            for taint in pool.config.get("taints") or ()
-        ),
+        taints=frozenset(taint for pool in pools for taint in pool.taints),
         starts_empty=not any(pool.nodes for pool in pools),
         lacks_gpu_driver=bool(driverless),
     )

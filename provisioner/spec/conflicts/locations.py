@@ -11,7 +11,7 @@ from provisioner.spec.request.body import (
 from provisioner.spec.settings.cluster import (
     Settings,
 )
-from provisioner.spec.settings.nodes import NodeSettings
+from provisioner.spec.settings.nodes import NodePool, NodeSettings
 from provisioner.spec.values.locations import is_wildcard, is_zone, region_of
 
 _OVERRIDE = "An entry of retry_locations can be a mapping with its own"
@@ -46,7 +46,8 @@ def _cluster_zones(location: str, where: Where, settings: Settings) -> Faults:
 def _pool_zones(location: str, where: Where, settings: Settings, nodes: NodeSettings) -> Faults:
     region = region_of(location)
     if outside := [zone for zone in nodes.zones if region_of(zone) != region]:
-        problem = f"node_locations has {outside[0]}, which is outside {region}."
+        whose = f"pool {nodes.name}'s " if isinstance(nodes, NodePool) else ""
+        problem = f"{whose}node_locations has {outside[0]}, which is outside {region}."
         yield where, f"{problem} {_OVERRIDE} node_locations."
     own = nodes.node_locations or nodes.node_pool.get("locations")
     named = own or settings.node_locations or settings.passed("locations") or ()

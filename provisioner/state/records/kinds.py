@@ -127,6 +127,8 @@ class PoolRecord(ResourceRecord):
     choice: Choice
     # Where GKE says that its nodes are. A choice that names no zones gets its cluster's.
     zones: tuple[str, ...] = ()
+    # The key, value and effect of each taint that the spec gives its nodes.
+    taints: tuple[tuple[str, str, str], ...] = ()
     # Its index in the pool's route.
     route_index: int = 0
     cause: Cause = "first"

@@ -112,6 +112,8 @@ def _failure(update: Update, error: ProvisionError, problems: list[str]) -> UpEr
     run, later = update.run, error.error_class in ("stockout", "timeout")
     lines = [str(error), "" if later else advice(Failure(error.error_class, str(error))), *problems]
     if is_whole(run):
-        lines.append(f"Run {run.id} is still ready. The same command finishes the update.")
+        passing = later or error.error_class == "interrupted"
+        when = "The" if passing else "Once the cause is removed, the"
+        lines.append(f"Run {run.id} is still ready. {when} same command finishes the update.")
     kind = ExhaustedError if later else UpError
     return kind("\n".join(filter(None, lines)), error.error_class, Run.of(run))

@@ -6,6 +6,7 @@ import pytest
 
 from provisioner.errors import UsageError
 from provisioner.resources.by_label import SearchLimits, find_run
+from provisioner.results import Run
 from tests.support.existing import SHARED, cluster_writes, shared_sim, visit, visitors, writes
 from tests.support.pools import GPU, L4, A, B, pool_sim, tries
 from tests.support.virtual import PROJECT, spec
@@ -254,3 +255,19 @@ def test_by_label_a_visited_cluster_with_the_same_run_id_is_not_the_visitors():
         limits = SearchLimits(5, sim.now + 60, sim.now + 60)
         found = sim.start(lambda world: find_run(world, "run", {PROJECT: ()}, limits)).wait()
         assert [one.kind for one in found[0].run.resources] == ["existing_cluster", "pool"]
+
+
+def test_the_tolerations_cover_a_pools_own_taints():
+    with shared_sim() as sim:
+        run = sim.up(visit({**GPU, "taints": ["team=ml:NoExecute"]})).wait()
+        [cluster] = Run.of(run).clusters
+        own = {"key": "team", "operator": "Equal", "value": "ml", "effect": "NoExecute"}
+        assert cluster.tolerations[1:] == [own]
+
+
+def test_the_down_of_a_visited_run_names_the_pool_that_goes_with_it():
+    with shared_sim() as sim:
+        [host] = sim.up(spec(), "host").wait().clusters
+        [pool] = sim.up(visit(existing_cluster=host.name), "guest").wait().pools
+        (down := sim.down("host")).wait()
+        assert down.said("warning") == [f"{host.name} takes pool {pool.name} of run guest with it."]

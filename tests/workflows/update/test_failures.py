@@ -6,7 +6,7 @@ import pytest
 
 from provisioner.errors import UsageError
 from provisioner.gke.transport import ErrorReply, NoReply
-from provisioner.results import ExhaustedError, UpError
+from provisioner.results import ExhaustedError, Run, UpError
 from tests.support.pools import L4, A
 from tests.support.updates import LEAST_READY, REPLICAS, WEB, pools, running
 from tests.support.virtual import PROJECT, Wire
@@ -28,6 +28,17 @@ def test_a_stockout_leaves_the_old_pool_untouched():
         assert run.sim.up(pools(), readiness=True).wait().state == "ready"
         run.update(pools(machine_type=N2))
         assert [pool.machine_type for pool in run.cluster.pools] == [N2]
+
+
+def test_a_pool_that_a_failed_update_has_left_is_listed_and_stops_a_plain_up():
+    with running(failures=[{"kind": "stockout", "machine_type": N2}]) as run:
+        run.failure(pools({"name": "extra", "machine_type": N2}, disk_size_gb=500))
+        [cluster] = Run.of(run.sim.ledger()).clusters
+        assert [pool.name for pool in cluster.pools] == ["default-pool"] * 2
+        with pytest.raises(UsageError, match="An update of run run did not finish"):
+            run.sim.up(pools()).wait()
+        run.update(pools())
+        assert run.pools() == {"default-pool": 2}
 
 
 def test_retry_for_goes_round_again():
