@@ -116,6 +116,9 @@ class PoolOracle(Oracle):
         profile = next(p for p in process.spec.up if p.name == new.profile)
         latest = {one.choice: one for one in self._tries_of(new.run, new.cluster, new.pool)}
         new.raced = any(not one.stored_failure for one in latest.values())
+        if (same := latest.get(new.choice)) and same.stored_failure == "transient":
+            # A passing fault is repeated in place, whatever is racing beside it.
+            latest = {new.choice: same}
         for one in latest.values():
             what = f"{new.pool} left {one.choice} after {sorted(classes_of(one))}"
             if one.choice == new.choice:
@@ -221,7 +224,9 @@ class PoolOracle(Oracle):
             return
         wanted = {record.token for record in run.resources if record.wanted}
         own = [(c, p) for c, p in self.pools() if self.tries[p.labels[TOKEN]].run == key]
-        if run.state == "ready" and self.in_use.stored_ready.get(key) is process:
+        # A `down` that has overtaken the end of Up deletes a blocked cluster's pools singly.
+        taken_down = any(record.token in self.doomed for record in run.clusters if record.wanted)
+        if run.state == "ready" and self.in_use.stored_ready.get(key) is process and not taken_down:
             self._check_handed_over(process, run, [(c, p) for c, p in own if _token(p) in wanted])
         if process.google_calls.troubled_since(now - 4 * FRESH):
             return
