@@ -55,7 +55,7 @@ def validate(output: Output, spec: str, strict: bool) -> None:
 
 
 def _show_choices(output: Output, spec: Spec) -> None:
-    from provisioner.workflows.choice_list import list_choices
+    from provisioner.doctor.choice_list import list_choices
 
     choices = [one for profile in spec.up for one in list_choices(profile)]
     documents = []
