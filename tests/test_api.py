@@ -76,6 +76,7 @@ def test_a_spec_may_be_a_path_a_mapping_or_objects(cloud, form):
     assert standing(cloud) == []
 
 
+@pytest.mark.slow
 def test_results_are_frozen_and_lead_to_the_clusters(cloud):
     from kubernetes.client import CoreV1Api
 
@@ -187,6 +188,7 @@ def test_a_failed_teardown_is_raised_unless_the_block_has_its_own_error(cloud, c
     assert f"{run.clusters[0].name} in {A} is not confirmed gone" in caplog.text
 
 
+@pytest.mark.slow
 def test_down_needs_only_the_id_of_a_run_that_this_process_made(cloud, monkeypatch, tmp_path):
     options = {"endpoint": os.environ.pop("PROVISION_ENDPOINT"), "state": "elsewhere"}
     marker = tmp_path / "torn-down"
@@ -214,6 +216,7 @@ def test_the_block_starts_before_a_loser_can_go_and_cleanup_goes_on_behind_it(cl
         until(lambda: standing(cloud) == [B])
 
 
+@pytest.mark.slow
 def test_threads_get_runs_of_their_own(cloud):
     Path("spec.yaml").write_text(yaml.safe_dump(spec()))
     with ThreadPoolExecutor(6) as pool:

@@ -13,6 +13,7 @@ from provisioner.ci.reporter import Reporter
 FIRST, SECOND = "Up attempt 1: app in us-central1-a", "Up attempt 2: app in us-central1-b"
 
 
+@pytest.mark.slow
 def test_a_failover_is_visible_and_green_and_down_adds_to_it(cloud, provision, reports):
     cloud.stockout("us-central1-a")
     assert provision("up", "spec.yaml").code == 0
@@ -27,6 +28,7 @@ def test_a_failover_is_visible_and_green_and_down_adds_to_it(cloud, provision, r
     assert totals == {"tests": 4, "failures": 0, "errors": 0, "skipped": 1, "time": seconds}
 
 
+@pytest.mark.slow
 def test_a_failed_up_is_one_failure_until_a_second_try_succeeds(cloud, provision, reports):
     cloud.stockout("us-*")
     assert provision("up", "spec.yaml").code == 3
@@ -65,6 +67,7 @@ def test_a_bad_spec_is_reported_everywhere(cloud, provision, write_spec, reports
     assert (reports.metadata, reports.outputs, reports.env) == ({}, {}, {})
 
 
+@pytest.mark.slow
 def test_a_signal_is_reported_everywhere(serve, launch, reports):
     cloud = serve({"create": "1h"})
     up = launch("up", "spec.yaml")
@@ -80,6 +83,7 @@ def test_a_signal_is_reported_everywhere(serve, launch, reports):
     assert reports.prose()[-1].endswith(f"or the janitor: `{cluster.name}`")
 
 
+@pytest.mark.slow
 def test_a_signal_during_run_s_command_fails_only_the_test_step(cloud, launch, reports):
     run = launch("run", "spec.yaml", "--", "sh", "-c", "touch started && exec sleep 60")
     run.until(Path("started").exists)

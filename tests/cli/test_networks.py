@@ -2,6 +2,8 @@ import re
 import shlex
 import shutil
 
+import pytest
+
 from tests.support.networks import WEBHOOKS
 
 KEYS = {"create_network": True, "nat": True, "firewall": [WEBHOOKS]}
@@ -23,6 +25,7 @@ def test_a_dry_run_shows_each_request_once_and_in_order(provision, write_spec):
     assert rule["sourceRanges"] == [subnet["ipCidrRange"]]
 
 
+@pytest.mark.slow
 def test_status_and_down_show_the_parts(serve, provision, write_spec):
     cloud = serve(dict.fromkeys(DURATIONS, "0.05s"))
     write_spec(**KEYS)
@@ -37,6 +40,7 @@ def test_status_and_down_show_the_parts(serve, provision, write_spec):
     assert cloud.compute_resources() == []
 
 
+@pytest.mark.slow
 def test_the_command_that_finishes_a_down_works_without_the_ledger(serve, provision, write_spec):
     cloud = serve(dict.fromkeys(DURATIONS, "0.05s"))
     write_spec(**KEYS)

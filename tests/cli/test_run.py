@@ -34,6 +34,7 @@ def test_a_failed_teardown_fails_a_green_command(cloud, provision, command, code
     assert provision("run", "spec.yaml", "--", command).code == code
 
 
+@pytest.mark.slow
 def test_a_stuck_loser_neither_stalls_nor_fails_a_green_command(cloud, provision):
     cloud.stockout(A, slow=True)
     run = provision("run", "spec.yaml", "--json", "--", "echo", "not JSON")

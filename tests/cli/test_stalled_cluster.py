@@ -22,6 +22,7 @@ def server(tmp_path):
         yield running
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["wait", "diagnose"])
 def test_the_timeout_covers_the_credential_plugin(server, provision, command):
     write_kubeconfig(Path("config"), server.entry, {"exec": HANGS})
@@ -29,6 +30,7 @@ def test_the_timeout_covers_the_credential_plugin(server, provision, command):
     assert (done.code, "sh did not finish in time" in done.err) == (1, True)
 
 
+@pytest.mark.slow
 def test_an_interrupt_ends_a_wait_for_the_credential_plugin(server, launch):
     write_kubeconfig(Path("config"), server.entry, {"exec": HANGS})
     wait = launch("wait", "--kubeconfig", "config")
@@ -37,6 +39,7 @@ def test_an_interrupt_ends_a_wait_for_the_credential_plugin(server, launch):
     assert wait.finish().code == 130
 
 
+@pytest.mark.slow
 def test_sigterm_ends_a_read_that_never_finishes(server, launch):
     write_kubeconfig(Path("config"), server.entry, {"token": "dummy"})
     diagnose = launch("diagnose", "--kubeconfig", "config", "--timeout", "10m")

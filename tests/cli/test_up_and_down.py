@@ -10,6 +10,7 @@ import yaml
 from tests.support.runs import A, B
 
 
+@pytest.mark.slow
 def test_a_stockout_moves_the_group_and_down_leaves_only_the_stranger(cloud, write_spec, launch):
     write_spec(name="mesh", count=2, readiness={"timeout": "1m"})
     cloud.stockout(A, skip=1)
@@ -119,6 +120,7 @@ def test_the_ledger_holds_nothing_of_the_resolved_spec(cloud, write_spec, provis
     assert [path for path in files if b"hunter2" in path.read_bytes()] == []
 
 
+@pytest.mark.slow
 def test_a_stuck_loser_is_a_warning_for_up_and_an_error_for_down(cloud, provision):
     cloud.stockout(A, slow=True)
     up = provision("up", "spec.yaml", "--json")
@@ -131,6 +133,7 @@ def test_a_stuck_loser_is_a_warning_for_up_and_an_error_for_down(cloud, provisio
     assert provision("down", "--timeout", "0.1s").code == 4
 
 
+@pytest.mark.slow
 def test_one_profile_can_be_taken_down(cloud, write_spec, provision):
     write_spec({"name": "first"}, {"name": "second"})
     provision("up", "spec.yaml")

@@ -14,6 +14,7 @@ def set_wall_clock(monkeypatch, off_by):
     monkeypatch.setattr(time, "time", lambda: TRUE_TIME() + off_by)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("off_by", [-7 * HOUR, 7 * HOUR])
 def test_a_cluster_outlives_a_janitor_whose_clock_is_wrong_the_other_way(
     cloud, provision, monkeypatch, off_by

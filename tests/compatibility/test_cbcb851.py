@@ -90,6 +90,7 @@ def test_a_new_job_claims_from_the_stock(sim):
     assert sim.up(spec("stock"), "new").wait().served_by_spare
 
 
+@pytest.mark.slow
 def test_down_follows_the_pointers_and_drain_takes_the_rest(sim):
     cleanup = sim.down(None, folder="job").wait()
     assert (cleanup.remaining, cleanup.problems) == ((), ())
@@ -98,6 +99,7 @@ def test_down_follows_the_pointers_and_drain_takes_the_rest(sim):
     assert left(sim) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("store_lost", [False, True])
 def test_the_janitor_deletes_it_all_once_it_has_expired(sim, store_lost):
     if store_lost:

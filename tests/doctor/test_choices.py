@@ -28,6 +28,7 @@ def test_each_choice_is_checked_and_a_sound_spec_passes():
         assert f"app in {A}, with {T4_FALLBACK}" in report.lines(checks_of(sim, wanted))
 
 
+@pytest.mark.slow
 def test_any_passes_where_only_another_zone_offers_the_machine():
     with pool_sim(zones={A: {"accelerators": []}}) as sim:
         wanted = with_pools({**GPU, **T4})
@@ -65,6 +66,7 @@ def test_the_quota_of_each_choice_is_checked():
         ]
 
 
+@pytest.mark.slow
 def test_a_regional_cluster_with_any_counts_the_nodes_of_one_zone():
     wanted = with_pools(location="us-central1", node_locations="any")
     with pool_sim(**regional(NVIDIA_L4_GPUS=1, INSTANCES=3)) as sim:

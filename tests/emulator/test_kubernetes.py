@@ -44,6 +44,7 @@ def test_the_certificate_passes_strict_verification(serve):
         assert tls.recv(12) == b"HTTP/1.1 200"
 
 
+@pytest.mark.slow
 def test_a_token_is_needed(serve):
     with pytest.raises(k8s.ApiException, match="401"):
         k8s.CoreV1Api(connect(create(serve()), token=None)).list_node()
@@ -65,6 +66,7 @@ def test_nodes_are_as_their_pools_say(serve):
     assert status.node_info.kubelet_version == version == f"v{cluster['currentMasterVersion']}"
 
 
+@pytest.mark.slow
 def test_system_workloads_are_healthy(serve):
     api = connect(create(serve()))
     core, apps = k8s.CoreV1Api(api), k8s.AppsV1Api(api)

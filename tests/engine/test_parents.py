@@ -152,6 +152,7 @@ def test_the_child_of_a_cluster_that_lost_is_never_created(sim, widgets):
     assert (widgets.created_at, widget(sim).state, widget(sim).doom) == (None, "gone", "redundant")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("takes", [20, math.inf])
 @pytest.mark.parametrize("command", ["down", "janitor"])
 def test_a_child_goes_with_its_parent_whose_delete_does_not_wait(sim, widgets, command, takes):
@@ -180,6 +181,7 @@ def test_a_child_stays_while_its_parents_label_has_not_expired(sim, widgets):
     assert (sim.where(), widgets.deleted_at, widget(sim).gone) == ([A], None, False)
 
 
+@pytest.mark.slow
 def test_a_child_alone_is_deleted_by_its_own_call(sim, widgets):
     up_with_a_child(sim)
     edit(sim, lambda run: doom(run, "redundant", lambda record: record.token == "w"))
@@ -188,6 +190,7 @@ def test_a_child_alone_is_deleted_by_its_own_call(sim, widgets):
     assert (widget(sim).state, sim.where()) == ("gone", [A])
 
 
+@pytest.mark.slow
 def test_what_a_child_needs_is_deleted_after_its_parent(sim, widgets):
     up_with_a_child(sim, create_network=True)
     assert widget(sim).needs
@@ -215,6 +218,7 @@ def test_nothing_is_sent_for_a_run_that_has_ended_or_a_closed_attempt(sim, widge
     assert (widgets.created_at, widget(sim).sends) == (None, 0)
 
 
+@pytest.mark.slow
 def test_a_send_that_waits_for_a_thread_is_dropped_once_the_run_has_failed(sim, widgets):
     sim.up(spec()).wait()
     reopen(sim, "creating")

@@ -22,6 +22,7 @@ def noted(**scenario):
     return sim
 
 
+@pytest.mark.slow
 def test_the_jobs_that_the_board_displaces_spread_over_the_region():
     sim = noted()
     ups = [sim.up(spec(retry_locations=[B, F, C]), f"job{n}") for n in range(5)]
@@ -75,6 +76,7 @@ def test_a_listed_zone_that_the_stockout_says_has_capacity_goes_next(slow):
     assert [where for where, _ in trail(run)] == [A, F]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "profiles",
     [[{"count": 5}], [{"count": 5, "colocate": False}], [{"name": name} for name in "abcde"]],

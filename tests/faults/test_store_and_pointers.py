@@ -97,6 +97,7 @@ def run_block(sim, run_id):
     return sum(map(is_bucket_call, steps[: steps.index("before clusters.create")]))
 
 
+@pytest.mark.slow
 def test_a_folder_s_finished_runs_cost_later_runs_nothing_and_lose_their_pointers(sim):
     calls = [run_block(sim, f"run-{number}") for number in range(6)]
     assert max(calls) == calls[1]

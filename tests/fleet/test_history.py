@@ -243,6 +243,7 @@ def test_a_zone_is_not_blamed_for_quota_that_the_run_itself_held():
         assert failed == {"us-central1-a": 1, "us-central1-b": 0}
 
 
+@pytest.mark.slow
 def test_older_ledgers_count_with_the_same_machines_and_a_reservation_counts_apart():
     with Sim() as sim:
         old = OLD_LEDGER.with_name("ledger-v2-leftovers.json").read_bytes()

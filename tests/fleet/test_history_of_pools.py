@@ -42,6 +42,7 @@ def test_each_try_of_a_pool_counts_under_its_own_zone_and_machine(how):
     assert (300 <= cluster <= 335, 120 <= pool <= 180) == (True, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [{}, {"kind": "slow_stockout", "conditions_show": True}])
 def test_a_pool_that_is_out_of_choices_argues_for_another_order_but_fails_no_cluster(how):
     with pool_sim() as sim:

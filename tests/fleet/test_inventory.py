@@ -142,6 +142,7 @@ def test_the_nodes_of_now_are_counted_in_the_pools_that_can_have_them(further, p
     assert found.estimated_cost == pytest.approx(10 * (0.167 + gpu_nodes * 3.6734))
 
 
+@pytest.mark.slow
 def test_a_pool_that_is_created_on_its_own_counts_in_its_cluster_from_its_own_start():
     with pool_sim() as sim:
         sim.cloud.stockout(A, machine_type=L4)

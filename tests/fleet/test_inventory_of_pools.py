@@ -1,5 +1,7 @@
 """`list` shows a run's pools in an existing cluster, and counts their machines once."""
 
+import pytest
+
 from provisioner.fleet import inventory_report
 from tests.fleet.test_inventory import take
 from tests.support.existing import shared_sim, visit
@@ -27,6 +29,7 @@ def test_a_pool_is_shown_with_no_ledger_and_its_cluster_is_not():
     assert [(one["cluster"], one["run_id"]) for one in document["pools"]] == [("shared-ci", "pr-7")]
 
 
+@pytest.mark.slow
 def test_a_run_is_not_charged_for_another_runs_pool_in_its_cluster():
     with pool_sim() as sim:
         host = sim.up(spec(machine_type="n2-standard-2"), "host").wait().clusters[0]

@@ -98,6 +98,7 @@ def test_google_s_plugin_serves_only_default_credentials(tmp_path, monkeypatch):
     assert Identity(GOOGLE, "print-token").exec_stanza()["command"] == sys.executable
 
 
+@pytest.mark.slow
 def test_a_token_command_runs_once_and_serves_kubectl_too(tmp_path):
     identity = Identity(LOCAL, python("print('t0' + 'ken'); open('runs', 'a').write('x')"))
     assert identity.token() == identity.token() == "t0ken"
@@ -144,6 +145,7 @@ def test_the_dns_endpoint_uses_public_authorities():
     assert cluster.api_server == ("https://gke.invalid", None)
 
 
+@pytest.mark.slow
 def test_a_token_is_renewed_ahead_of_need_and_a_blip_then_is_no_refusal(tmp_path):
     identity = Identity(LOCAL, python("print(open('token').read())"))
     (tmp_path / "token").write_text("first")

@@ -79,6 +79,7 @@ def test_a_dripping_reply_does_not_outlast_the_timeout(server, call, at_once):
     assert caught.value.sent
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", CALLS)
 def test_128_calls_go_at_once_and_keep_their_connections(server, call, caplog):
     everyone = threading.Barrier(128, timeout=30)

@@ -8,6 +8,7 @@ from tests.guarantees.lease_oracle import LeaseWorld
 from tests.guarantees.leases import DURATIONS, LEASES, command, job, recover
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seeds", [range(15), pytest.param(range(15, 300), marks=pytest.mark.slow)])
 def test_no_seed_breaks_a_promise(seeds):
     assert [failure for seed in seeds if (failure := LEASES.simulate(seed).failure)] == []

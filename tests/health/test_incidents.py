@@ -71,6 +71,7 @@ def test_the_webhook_is_named_where_only_an_event_tells_of_it(cluster, kind):
     assert str(cluster.failure()).splitlines()[0].endswith(f" pod created; {WEBHOOK}")
 
 
+@pytest.mark.slow
 def test_dropped_tls_handshakes_are_ridden_out(cluster, server):
     server.handshakes_to_drop = 60
     progress = []

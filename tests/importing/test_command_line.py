@@ -38,6 +38,7 @@ def pools_of(imported):
     return [[pool["name"] for pool in one["node_pools"]] for one in imported.document["up"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [
@@ -51,6 +52,7 @@ def test_a_pool_joins_its_cluster_wherever_it_stands(text):
     assert (pools_of(imported), imported.not_carried, imported.notices) == ([["gpu"]], (), ())
 
 
+@pytest.mark.slow
 def test_a_pool_that_the_script_may_not_create_is_pointed_out():
     imported = import_text(f'{CREATE}\nif [ -n "$GPU" ]; then gcloud {POOL}; fi')
     assert (pools_of(imported), imported.not_carried) == ([["gpu"]], ())

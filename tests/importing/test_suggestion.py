@@ -23,6 +23,7 @@ def test_a_plain_profile_gets_two_other_regions(location):
     assert len({place.location for place in places}) == len(places) >= 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys",
     [

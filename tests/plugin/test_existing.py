@@ -1,3 +1,7 @@
+import pytest
+
+
+@pytest.mark.slow
 def test_a_session_has_its_pool_and_leaves_the_cluster(suite):
     shared = suite.cloud.add_cluster("demo", "us-central1-a", "shared")
     suite.spec(existing_cluster="shared", node_pools=[{"name": "cpu", "num_nodes": 1}])

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 
+@pytest.mark.slow
 def test_without_xdist_clusters_fail_over_serve_the_tests_and_go(suite, monkeypatch):
     monkeypatch.setenv("ARTIFACTS", "out")
     monkeypatch.setenv("PROVISION_RUN_ID", "job-7")
@@ -86,6 +87,7 @@ def test_kept_clusters_are_reused_and_never_deleted(suite):
     assert f"Run {run_id} is down, and only a ready run can be reused." in suite.output
 
 
+@pytest.mark.slow
 def test_the_emulator_option_follows_its_scenario_and_leaves_no_pointer(suite):
     Path("bad.yaml").write_text("speed: 6000\nfailures: [{location: us-central1-a}]")
     Path("spec.yaml").write_text(

@@ -27,6 +27,7 @@ def contexts(path):
     return {context: at.name for context, at in our_contexts(path).items()}
 
 
+@pytest.mark.slow
 def test_the_first_run_keeps_its_context_through_the_second_runs_up_and_down(sim, path):
     _, first = up(sim, "first", path)
     before = read_kubeconfig(path)
@@ -41,6 +42,7 @@ def test_the_first_run_keeps_its_context_through_the_second_runs_up_and_down(sim
     assert read_kubeconfig(path) == before
 
 
+@pytest.mark.slow
 def test_a_numbered_context_keeps_its_name_once_the_first_run_has_gone(sim, path):
     up(sim, "first", path)
     _, second = up(sim, "second", path)
@@ -49,6 +51,7 @@ def test_a_numbered_context_keeps_its_name_once_the_first_run_has_gone(sim, path
     assert contexts(path) == {"app.2": second.name}
 
 
+@pytest.mark.slow
 def test_the_context_of_a_cluster_that_has_gone_is_replaced(sim, path):
     _, first = up(sim, "first", path)
     sim.cloud.remove_cluster(first.project, first.location, first.name)

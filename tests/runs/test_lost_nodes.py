@@ -36,6 +36,7 @@ def summaries():
     return [one.read_text() for one in Path().glob(".provision/artifacts/diagnostics/*/summary.md")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "code", "told"),
     [("touch lose; exit 7", 7, True), ("exit 7", 7, False), ("touch lose", 0, False)],
@@ -48,6 +49,7 @@ def test_run_says_so_only_where_the_command_failed(losing, provision, script, co
     assert [one.delete_accepted_at is not None for one in losing.history] == [True]
 
 
+@pytest.mark.slow
 def test_a_block_that_raises_is_told_too(losing, caplog):
     def lose_a_node_and_fail():
         with provisioner.clusters("spec.yaml"):
@@ -82,6 +84,7 @@ def seconds_to_delete(*, failed, signal_after=None):
         return sim.cloud.history[0].delete_accepted_at - closing[0]
 
 
+@pytest.mark.slow
 def test_the_look_delays_the_delete_by_five_seconds_at_most():
     assert 5 <= seconds_to_delete(failed=True) < 5.5
     assert seconds_to_delete(failed=False) < 1.5

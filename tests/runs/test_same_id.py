@@ -88,6 +88,7 @@ def standing(monkeypatch):
         yield lambda: [one.location for one in clusters() if not one.delete_accepted_at]
 
 
+@pytest.mark.slow
 def test_down_in_one_store_leaves_an_open_block_of_another_to_close_itself(standing):
     provisioner.up(one_in(B), run_id="ci", state="b")
     with provisioner.clusters(one_in(A), run_id="ci", state="a"):
@@ -103,6 +104,7 @@ def test_down_in_a_store_that_never_had_the_run_leaves_that_of_another(standing)
         assert standing() == [A]
 
 
+@pytest.mark.slow
 def test_down_takes_the_run_in_its_own_artifacts_folder(standing):
     provisioner.up(one_in(A), run_id="ci", artifacts="a")
     provisioner.up(one_in(B), run_id="ci", artifacts="b")
@@ -121,6 +123,7 @@ def test_a_reused_run_is_spared_until_its_last_user_has_ended(standing):
         assert standing() == left
 
 
+@pytest.mark.slow
 def test_a_spec_given_to_down_counts_only_for_its_own_run(standing):
     for name, zone in (("a", A), ("b", B)):
         wanted = one_in(zone) | {"leftovers": "delete" if name == "a" else "report"}

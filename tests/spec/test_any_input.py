@@ -5,6 +5,7 @@ import json
 import os
 from unittest import mock
 
+import pytest
 from google.cloud import container_v1
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -61,6 +62,7 @@ def assert_usable(spec):
             assert container_v1.Cluster.from_json(json.dumps(body)).name == "c"
 
 
+@pytest.mark.slow
 @fuzz
 @given(st.sampled_from(SAMPLES), st.data())
 def test_a_damaged_file(sample, data):
@@ -72,6 +74,7 @@ def test_a_damaged_file(sample, data):
         assert_usable_or_refused("-")
 
 
+@pytest.mark.slow
 @fuzz
 @given(layers, layers)
 def test_any_value_under_any_key_of_a_profile(defaults, own):
@@ -79,6 +82,7 @@ def test_any_value_under_any_key_of_a_profile(defaults, own):
     assert_usable_or_refused({"defaults": defaults, "up": [profile]})
 
 
+@pytest.mark.slow
 @fuzz
 @given(st.sampled_from(list(Spec.model_fields)), values)
 def test_any_value_under_any_top_level_key(key, value):

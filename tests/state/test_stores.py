@@ -84,6 +84,7 @@ def test_racing_threads_lose_no_write(open_store):
     assert sorted(open_store().read(NAME).split()) == words
 
 
+@pytest.mark.slow
 def test_racing_processes_lose_no_write(pytestconfig):
     script = (
         "import sys, pathlib, provisioner.state.local as local\n"

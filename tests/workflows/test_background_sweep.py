@@ -85,6 +85,7 @@ def test_the_expired_runs_network_goes_too(sim, state):
     assert (made(sim), sim.where()) == ([], [B])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("state", ["kept", "lost"])
 def test_the_next_up_finishes_a_network_that_the_last_had_no_time_for(sim, state):
     expired(sim, source=private())

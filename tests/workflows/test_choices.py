@@ -59,6 +59,7 @@ def test_machines_bought_another_way_do_not_clear_a_note(sim, other):
     assert notes(sim) == [(A, "e2-medium")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("refused", [True, False])
 def test_a_full_reservation_is_noted_for_its_own_users_until_one_succeeds(sim, refused):
     sim.cloud.fail(A, "custom", message=FULL, refused=refused, times=1)

@@ -8,6 +8,7 @@ from tests.support.runs import FIXED, A, C
 from tests.support.virtual import Sim, spec
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("refused", [True, False], ids=["at once", "in the operation"])
 @pytest.mark.parametrize("what", ["peering", "route"])
 def test_creates_that_collided_on_a_network_take_turns_across_regions(what, refused):

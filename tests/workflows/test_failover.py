@@ -25,6 +25,7 @@ def test_a_stockout_moves_the_whole_group_without_waiting_for_the_sibling(sim):
     assert up.said("attempt_failed")[0].startswith(f"app: {A} is out of e2-medium (stockout after")
 
 
+@pytest.mark.slow
 def test_without_colocate_only_the_failed_cluster_moves(sim):
     sim.cloud.stockout(A, skip=1)
     sim.up(spec(count=2, colocate=False)).wait()
@@ -45,6 +46,7 @@ def test_a_location_may_be_listed_twice(sim):
     assert trail(run) == [(A, "stockout"), (A, "won")]
 
 
+@pytest.mark.slow
 def test_running_out_of_locations_lists_each_with_its_cause(sim):
     sim.cloud.stockout("us-central1-*")
     sim.cloud.fail(C, "apiserver_unhealthy")
@@ -59,6 +61,7 @@ def test_running_out_of_locations_lists_each_with_its_cause(sim):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["apiserver_unhealthy", "nodes_not_registered"])
 @pytest.mark.parametrize(("retry_on", "left"), [(["stockout"], []), (["stockout", "bringup"], [B])])
 def test_a_broken_bring_up_is_retried_only_by_choice(sim, kind, retry_on, left):
@@ -94,12 +97,14 @@ def test_a_permanent_error_outranks_a_sibling_s_stockout(sim):
     assert trail(sim.up(spec(count=2)).wait()) == [(A, "permission")]
 
 
+@pytest.mark.slow
 def test_one_failed_profile_rolls_back_the_others(sim):
     sim.cloud.fail(A, "apiserver_unhealthy", name_prefix="bad")
     run = sim.up(spec({"name": "good"}, {"name": "bad"})).wait()
     assert (run.state, sim.where()) == ("failed", [])
 
 
+@pytest.mark.slow
 def test_keep_on_failure_keeps_the_evidence_but_not_the_redundant(sim):
     sim.cloud.stockout(A)
     sim.cloud.fail(B, "apiserver_unhealthy")
@@ -185,6 +190,7 @@ def test_a_version_that_a_location_lacks_creates_nothing_there(sim):
     assert (trail(run), sim.cloud.history) == ([(A, "unsupported_location")], [])
 
 
+@pytest.mark.slow
 def test_names_are_unique_valid_and_keep_their_index(sim):
     run = sim.up(spec(name="x" * 37, count=11)).wait()
     names = [record.name for record in run.clusters]
@@ -199,6 +205,7 @@ def test_a_long_name_keeps_its_builds_id_as_the_notice_says(sim):
     assert f"is called {record.name[:-7]}-XXXXXX." in long.notices[0]
 
 
+@pytest.mark.slow
 def test_a_cluster_deleted_from_outside_fails_the_run(sim):
     sim.cloud.fail(A, "late_capacity", name_prefix="slow", after="35m", machines_after="1m")
     up = sim.up(spec({"name": "slow"}, {"name": "quick"}))
@@ -216,6 +223,7 @@ def test_a_heartbeat_comes_each_minute(sim):
     ]
 
 
+@pytest.mark.slow
 def test_a_sibling_that_vanishes_while_it_waits_is_not_handed_over(sim):
     sim.cloud.fail(A, "late_capacity", after="9m", compute_shows=False, skip=1)
     up = sim.up(spec(count=2))

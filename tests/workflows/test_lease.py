@@ -31,6 +31,7 @@ def order(sim, *calls):
     return [request.call for request in sim.cloud.requests if request.call in calls]
 
 
+@pytest.mark.slow
 def test_a_run_leases_a_project_deletes_its_cluster_and_releases_it_as_dirty(sim):
     run = start_job(sim, leased_spec(), tests=7200).wait()
     assert [cluster.project for cluster in run.clusters] == ["leased-1"]
@@ -127,6 +128,7 @@ def test_a_name_that_is_no_project_id_is_released_unused():
         assert pool(sim) == {"a/../b": "dirty"}
 
 
+@pytest.mark.slow
 def test_a_project_whose_reply_was_lost_is_reported_and_left_to_the_reaper(sim):
     sim.cloud.fault("boskos.acquire", kind="drop", when="after", times=1)
     job = started(sim, tests=3600)
@@ -177,6 +179,7 @@ def test_25_minutes_with_no_heartbeat_accepted_lose_the_lease_before_the_reaper_
     assert 24 * 60 < job.tests_ended_at - job.ready_at < 26 * 60
 
 
+@pytest.mark.slow
 def test_a_shorter_outage_costs_one_warning(sim):
     job = started(sim, tests=3600)
     sim.cloud.fault("boskos.update", times=45)
@@ -184,6 +187,7 @@ def test_a_shorter_outage_costs_one_warning(sim):
     assert len(job.said("warning")) == 1
 
 
+@pytest.mark.slow
 def test_a_loss_that_only_the_release_shows_still_fails_the_run(sim):
     job = started(sim, tests=1)
     sim.cloud.set_boskos_project("leased-1", "dirty", "")
@@ -254,6 +258,7 @@ def test_a_down_from_inside_the_tests_is_no_lost_lease(sim):
     assert len(sim.calls("boskos.release")) == 1
 
 
+@pytest.mark.slow
 def test_a_job_does_not_wait_for_a_network_that_boskos_will_wipe(sim):
     job = start_job(sim, leased_spec(profile={"create_network": True}))
     job.wait()
@@ -262,6 +267,7 @@ def test_a_job_does_not_wait_for_a_network_that_boskos_will_wipe(sim):
     assert sim.ledger().finished(sim.now)
 
 
+@pytest.mark.slow
 def test_what_an_earlier_run_of_the_id_left_in_another_project_stays_on_record(sim):
     first = start_job(sim, leased_spec())
     sim.pass_time(100)

@@ -49,6 +49,7 @@ def noted(sim):
     return [(note["location"], note["machines"]) for note in json.loads(board)["stockouts"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "minutes"),
     [
@@ -103,18 +104,21 @@ def test_a_poll_that_is_too_long_for_evidence_still_moves_a_pool_on(sim):
     assert tries(run) == [(A, "stockout"), (B, "won")]
 
 
+@pytest.mark.slow
 def test_only_the_starved_zone_of_a_region_is_noted(sim):
     sim.cloud.fail(B, "silent_stockout")
     sim.up(spec(location="us-central1", retry_locations=["us-east1"])).wait()
     assert noted(sim) == [(B, "e2-medium")]
 
 
+@pytest.mark.slow
 def test_a_group_that_stops_short_is_evidence_too(sim):
     sim.cloud.fail(A, "silent_stockout", machines=2)
     run = sim.up(spec()).wait()
     assert "1 of 3 e2-medium machines are missing" in run.clusters[0].evidence
 
 
+@pytest.mark.slow
 def test_a_pool_moves_on_by_itself(sim):
     sim.cloud.fail(A, "silent_stockout", pool="gpu")
     run = sim.up(with_pools(timing={"poll": "10s"})).wait()
@@ -123,6 +127,7 @@ def test_a_pool_moves_on_by_itself(sim):
     assert noted(sim) == [(A, "g2-standard-8+nvidia-l4")]
 
 
+@pytest.mark.slow
 def test_a_pool_s_closing_words_are_the_stockout(sim):
     sim.cloud.fail(A, "silent_stockout", pool="cpu", after="5m")
     run = sim.up(with_pools({**GPU, "name": "cpu", "machine_type": "n2-standard-4"})).wait()
@@ -185,12 +190,14 @@ def test_machines_that_came_while_no_up_ran_leave_a_broken_bring_up_its_class():
     assert trail(sim.up(spec(retry_locations=[])).wait()) == [(A, "bringup")]
 
 
+@pytest.mark.slow
 def test_a_starved_sibling_does_not_hide_a_broken_bring_up(sim):
     sim.cloud.fail(A, "silent_stockout", times=1)
     sim.cloud.fail(A, "nodes_not_registered", after="6m")
     assert sim.up(spec(count=2)).wait().failure.error_class == "bringup"
 
 
+@pytest.mark.slow
 def test_a_resumed_run_finds_the_evidence_by_its_own_readings(sim):
     sim.cloud.fail(A, "silent_stockout")
     up = sim.up(spec())

@@ -17,6 +17,7 @@ from tests.support.virtual import PROJECT, Sim
 STOCKOUT = [{"location": A}]
 
 
+@pytest.mark.slow
 def test_a_private_pair_fails_over_to_another_region_and_leaves_an_empty_project():
     with world(failures=STOCKOUT) as sim:
         faults = discovery.watch(sim.cloud)
@@ -185,6 +186,7 @@ def test_a_session_ends_only_once_its_network_has_gone():
         assert left(sim) == []
 
 
+@pytest.mark.slow
 def test_a_stuck_create_neither_stalls_nor_fails_a_green_job():
     with world(failures=[{"location": A, "kind": "slow_stockout"}]) as sim:
         job = sim.job(private())
@@ -219,6 +221,7 @@ def test_down_without_waiting_does_not_call_the_network_deleted():
         assert all("cannot be deleted until app-" in one.error for one in cleanup.remaining)
 
 
+@pytest.mark.slow
 def test_a_router_stays_while_another_runs_cluster_may_use_its_nat():
     with world() as sim:
         sim.up(private()).wait()

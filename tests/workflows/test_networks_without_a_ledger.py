@@ -20,6 +20,7 @@ def abandon(sim, wanted=None):
     sim.lose_the_state()
 
 
+@pytest.mark.slow
 def test_the_janitor_waits_for_the_expiry_and_then_empties_the_project():
     with world(compute={"page_size": 2}) as sim:
         faults = discovery.watch(sim.cloud)

@@ -21,6 +21,7 @@ def minutes_to_ready(up):
     return round((up.ready_at - up.started_at) / MINUTE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "shown_by", [{}, {"compute_shows": False, "conditions_show": True}], ids=["compute", "gke"]
 )
@@ -33,6 +34,7 @@ def test_evidence_starts_the_next_location_and_up_does_not_wait_for_the_loser(si
     assert [record.state for record in run.clusters] == ["delete_pending", "ready"]
 
 
+@pytest.mark.slow
 def test_whoever_deletes_the_loser_records_its_final_error(sim):
     sim.cloud.stockout(A, slow=True)
     sim.up(spec()).wait()
@@ -46,6 +48,7 @@ def test_a_suspected_attempt_may_still_win(sim):
     assert (trail(run), sim.where()) == ([(A, "won"), (B, "abandoned")], [A])
 
 
+@pytest.mark.slow
 def test_a_stuck_loser_s_healthy_sibling_is_awaited_and_deleted():
     sim = Sim(durations={**FIXED, "compute_shows": "1m"})
     sim.cloud.stockout(A, slow=True, times=1)
@@ -61,12 +64,14 @@ def test_a_silent_loser_is_awaited_only_until_the_grace_has_passed(blind):
     assert (minutes_to_ready(up), round((up.ended_at - up.started_at) / MINUTE)) == (5, 10)
 
 
+@pytest.mark.slow
 def test_wait_cleanup_stays_until_the_loser_has_gone(sim):
     sim.cloud.stockout(A, slow=True)
     sim.up(spec(), wait_cleanup=True).wait()
     assert [one.location for one in sim.cloud.clusters()] == [B]
 
 
+@pytest.mark.slow
 def test_evidence_moves_nothing_where_stockouts_are_not_retried(sim):
     sim.cloud.stockout(A, slow=True)
     assert trail(sim.up(spec(retry_on=["bringup"])).wait()) == [(A, "stockout")]
@@ -78,6 +83,7 @@ def test_a_symptom_after_evidence_is_the_stockout(sim):
     assert trail(sim.up(spec()).wait()) == [(A, "stockout"), (B, "won")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "scenario",
     [
@@ -95,12 +101,14 @@ def test_trouble_with_compute_costs_nothing_and_is_mentioned_once(sim, scenario)
     assert (len(troubled.said("notice", "warning")), usual.said("notice", "warning")) == (1, [])
 
 
+@pytest.mark.slow
 def test_nothing_hedges_unasked(blind):
     blind.cloud.stockout(A, slow=True)
     up = blind.up(spec())
     assert (trail(up.wait()), minutes_to_ready(up)) == ([(A, "stockout"), (B, "won")], 40)
 
 
+@pytest.mark.slow
 def test_a_hedge_starts_once_the_attempt_is_old(blind):
     blind.cloud.stockout(A, slow=True)
     up = blind.up(spec(hedge_after="10m"))
@@ -113,12 +121,14 @@ def test_max_parallel_bounds_the_hedges(sim, max_parallel):
     assert (len(sim.cloud.history), len(sim.where())) == (max_parallel, 1)
 
 
+@pytest.mark.slow
 def test_attempts_with_evidence_do_not_count_against_max_parallel(sim):
     sim.cloud.stockout("us-central1-*", slow=True)
     run = sim.up(spec(max_parallel=1)).wait()
     assert trail(run) == [(A, "abandoned"), (B, "abandoned"), (C, "won")]
 
 
+@pytest.mark.slow
 def test_a_hedge_hides_a_slow_broken_bring_up_only_until_it_is_deleted(sim):
     sim.cloud.fail(A, "apiserver_unhealthy")
     assert sim.up(spec(hedge_after="1m")).wait().state == "ready"
@@ -139,6 +149,7 @@ def test_a_location_s_own_error_drops_only_the_racing_attempt(sim):
     assert trail(run) == [(A, "won"), (B, "unsupported_location")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("refused", [True, False])
 @pytest.mark.parametrize("scope", ["regional_cpus", "project_cpus"])
 def test_quota_held_by_our_own_loser_is_waited_for(scope, refused):
@@ -152,6 +163,7 @@ def test_quota_held_by_our_own_loser_is_waited_for(scope, refused):
     ]
 
 
+@pytest.mark.slow
 def test_a_range_held_by_our_own_loser_is_waited_for(sim):
     sim.cloud.stockout(A)
     run = sim.up(spec(private_nodes=True, master_range="172.16.0.0/28")).wait()
@@ -175,6 +187,7 @@ def test_quota_in_another_region_is_not_blamed_on_our_loser(sim):
     ]
 
 
+@pytest.mark.slow
 def test_a_stuck_attempt_that_holds_the_quota_does_not_block_another_region():
     sim = Sim(durations=FIXED, quota={"regional_cpus": 12})
     sim.cloud.stockout(A, slow=True)
@@ -183,6 +196,7 @@ def test_a_stuck_attempt_that_holds_the_quota_does_not_block_another_region():
     assert minutes_to_ready(up) == 8
 
 
+@pytest.mark.slow
 def test_a_hundred_clusters_are_polled_in_batches_and_noticed_within_one_poll():
     sim = Sim()
     run = sim.up(spec(count=100)).wait()
@@ -201,6 +215,7 @@ def test_a_hanging_create_holds_up_no_other_cluster(sim):
     assert (run.state, moved.started_at - run.started_at < 40) == ("ready", True)
 
 
+@pytest.mark.slow
 def test_quota_is_not_awaited_from_a_loser_that_cannot_be_deleted():
     sim = Sim(durations=FIXED, quota={"regional_cpus": 12})
     sim.cloud.stockout(A)
@@ -218,6 +233,7 @@ def test_quota_is_not_awaited_from_a_stuck_create_where_the_error_allows_a_move(
     assert (trail(up.wait())[-1], minutes_to_ready(up) < 7) == ((C, "won"), True)
 
 
+@pytest.mark.slow
 def test_a_listing_that_lags_is_soon_distrusted(sim):
     def frozen(listing):
         return {"clusters": [{**c, "status": "PROVISIONING"} for c in listing.get("clusters", ())]}
@@ -227,6 +243,7 @@ def test_a_listing_that_lags_is_soon_distrusted(sim):
     assert (up.wait().state, up.ready_at - up.started_at < 5 * MINUTE + 45) == ("ready", True)
 
 
+@pytest.mark.slow
 def test_wait_cleanup_does_not_outlast_the_ttl(sim):
     sim.cloud.stockout(A, slow=True)
     up = sim.up(spec(ttl="20m"), wait_cleanup=True)

@@ -47,6 +47,7 @@ def test_a_kept_run_is_used_again_within_seconds_and_stays(sim, first):
     assert (len(sim.calls("clusters.create")), len(sim.where())) == (1, 1)
 
 
+@pytest.mark.slow
 def test_another_folder_or_another_spec_gets_its_own_run(sim):
     sources = write("a.yaml"), write("b.yaml", num_nodes=2), spec(name="other")
     ids = [job(sim, source).wait().id for source in sources]
@@ -54,6 +55,7 @@ def test_another_folder_or_another_spec_gets_its_own_run(sim):
     assert [job(sim, source).wait().id for source in sources] == ids
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_file", [True, False])
 def test_a_changed_spec_is_refused_with_the_command_that_ends_the_old_run(sim, as_file):
     old = job(sim, write("a.yaml") if as_file else spec()).wait()
@@ -87,6 +89,7 @@ def test_a_change_of_ttl_alone_is_accepted_and_never_shortens_the_run(sim):
     assert len(sim.cloud.history) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fate", ["expired", "vanished"])
 def test_an_expired_or_vanished_run_is_replaced(sim, fate):
     (old,) = job(sim).wait().clusters
@@ -100,6 +103,7 @@ def test_an_expired_or_vanished_run_is_replaced(sim, fate):
     assert job(sim).wait().clusters == (new,)
 
 
+@pytest.mark.slow
 def test_an_expired_run_that_came_from_a_spare_is_replaced(sim):
     fill(sim, spec(), 1).wait()
     first = job(sim).wait()
@@ -108,6 +112,7 @@ def test_an_expired_run_that_came_from_a_spare_is_replaced(sim):
     assert job(sim).wait().clusters[0].name != first.clusters[0].name
 
 
+@pytest.mark.slow
 def test_a_run_that_is_passed_over_is_named(sim, monkeypatch):
     monkeypatch.setenv("PROW_JOB_ID", "one")
     monkeypatch.setenv("BUILD_ID", "1")
@@ -139,6 +144,7 @@ def test_a_second_process_is_refused_and_makes_no_second_cluster(sim, after):
     assert len(sim.calls("clusters.create")) == 1
 
 
+@pytest.mark.slow
 def test_a_run_that_a_live_process_will_delete_is_not_taken(sim):
     other = job(sim, keep="never", tests=600)
     sim.pass_time(500)

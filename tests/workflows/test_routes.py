@@ -35,11 +35,13 @@ def test_it_returns_after_the_cool_down(sim):
     assert route(sim) == [A, B, C]
 
 
+@pytest.mark.slow
 def test_a_later_success_clears_it(sim):
     route(sim, "success", retry_locations=[])
     assert route(sim) == [A, B, C]
 
 
+@pytest.mark.slow
 def test_a_sibling_s_success_does_not_clear_it():
     sim = Sim(durations=FIXED)
     sim.cloud.stockout(A, times=1)
@@ -47,6 +49,7 @@ def test_a_sibling_s_success_does_not_clear_it():
     assert route(sim) == [B, C, A]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("refused", [True, False])
 def test_a_full_reservation_moves_its_own_run_on_and_no_other(refused):
     full = "Specified reservation 'big' does not have available resources for the request."
@@ -67,12 +70,14 @@ def test_an_empty_zone_demotes_its_region(sim):
     assert order == ["us-east1", "us-central1"]
 
 
+@pytest.mark.slow
 def test_only_entries_with_equal_overrides_change_places(sim):
     other = {"location": C, "machine_type": "n2-standard-4"}
     assert route(sim, retry_locations=[other, B]) == [B, C, A]
     assert route(sim, "again", retry_locations=[other]) == [A, C]
 
 
+@pytest.mark.slow
 def test_evidence_is_noted_while_the_create_is_still_stuck():
     sim = Sim(durations=FIXED)
     sim.cloud.stockout(A, slow=True)
@@ -93,6 +98,7 @@ def test_an_unreadable_board_fails_nothing(sim, content):
     assert route(sim) == [A, B, C]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hangs", [True, False])
 def test_a_board_in_trouble_delays_a_run_by_two_seconds_at_most(hangs):
     def took(step):
@@ -118,6 +124,7 @@ def test_a_wildcard_means_the_region_s_other_zones(compute_forbidden):
     assert order == [B, A, "us-central1-c", "us-central1-f"]
 
 
+@pytest.mark.slow
 def test_shuffle_spreads_a_fleet_but_keeps_spot_ahead():
     keys = {"spot": True, "shuffle": True, "retry_locations": [B, {"location": C, "spot": False}]}
     orders = {tuple(route(Sim(seed), **keys)) for seed in range(8)}

@@ -58,6 +58,7 @@ def test_being_told_to_come_back_later_does_not_stretch_a_short_command(sim, opt
         assert process.ended_at - process.started_at < 10
 
 
+@pytest.mark.slow
 def test_one_hasty_ledger_does_not_set_the_janitor_s_pace(sim):
     sim.up(spec(ttl="1h"), "usual").wait()
     sim.up(spec(ttl="1h", timing={"poll": "1s"}), "hasty").wait()

@@ -34,6 +34,7 @@ def test_history_has_exact_times_however_seldom_anyone_looks():
     )
 
 
+@pytest.mark.slow
 def test_creates_take_as_long_as_they_are_reported_to():
     cloud = VirtualCloud(quota={"clusters_per_location": 500})
     for index in range(500):

@@ -4,6 +4,7 @@ from tests.guarantees.existing.crash_sweep import RECOVERIES, VICTIMS, sweep
 from tests.guarantees.existing.simulation import EXISTING
 
 
+@pytest.mark.slow
 def test_a_few_seeds_break_no_promise():
     assert [EXISTING.simulate(seed).failure for seed in range(3)] == [None] * 3
 

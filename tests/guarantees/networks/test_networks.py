@@ -8,10 +8,12 @@ def failures(seeds):
     return [failure for seed in seeds if (failure := NETWORKS.simulate(seed).failure)]
 
 
+@pytest.mark.slow
 def test_a_few_seeds_break_no_promise():
     assert failures(range(5)) == []
 
 
+@pytest.mark.slow
 def test_a_down_that_an_up_overtakes_and_a_full_block_of_ranges_leave_nothing():
     assert failures([733, 3450]) == []
 

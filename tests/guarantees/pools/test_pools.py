@@ -4,6 +4,7 @@ from tests.guarantees.pools.crash_sweep import RECOVERIES, VICTIMS, sweep
 from tests.guarantees.pools.simulation import POOLS
 
 
+@pytest.mark.slow
 def test_a_few_seeds_break_no_promise():
     assert [POOLS.simulate(seed).failure for seed in range(5)] == [None] * 5
 

@@ -6,6 +6,7 @@ from tests.guarantees.spares.crash_sweep import RECOVERIES, SCENES, sweep
 from tests.guarantees.spares.simulation import SPARES
 
 
+@pytest.mark.slow
 def test_a_few_seeds_break_no_promise():
     assert [failure for seed in range(8) if (failure := SPARES.simulate(seed).failure)] == []
 

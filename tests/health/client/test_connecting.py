@@ -200,6 +200,7 @@ def test_a_plugin_runs_again_only_when_its_token_is_rejected(server, tmp_path):
     assert server.authorizations == ["Bearer token-1", "Bearer token-1", "Bearer token-2"]
 
 
+@pytest.mark.slow
 def test_the_official_client_renews_a_plugins_expired_token(server, tmp_path):
     user = counting_plugin(expirationTimestamp="2020-01-01T00:00:00Z")
     with api_client(write_kubeconfig(tmp_path / "config", server.entry, user)) as api:

@@ -82,6 +82,7 @@ def test_no_secret_gets_in_by_any_route(cluster, bundle):
     assert not [path for path in cluster.requests if "secrets" in path]
 
 
+@pytest.mark.slow
 def test_a_huge_failure_makes_a_small_bundle(cluster, bundle):
     names = [f"web-{n}" for n in range(700)]
     cluster.put(*map(crashing, names), *(event(pod(name), "Failed", "x" * 900) for name in names))

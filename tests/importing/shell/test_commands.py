@@ -78,6 +78,7 @@ def test_an_assignment_counts_within_its_block_and_an_argument_is_none():
     assert Command(["g", "b"], conditional=True) in commands_in(text, ENV)
 
 
+@pytest.mark.slow
 def test_nesting_past_the_limit_is_refused():
     with pytest.raises(UsageError, match="nests too deeply"):
         commands_in("if a; then\n" * 2000 + "b\n" + "fi\n" * 2000, ENV)
@@ -132,6 +133,7 @@ def script(rng, steps):
     return rng.choice(BLOCKS).format(a=script(rng, steps[:cut]), b=script(rng, steps[cut:]))
 
 
+@pytest.mark.slow
 def test_a_value_is_that_of_bash_or_is_refused():
     compared = 0
     for seed in range(600):
@@ -169,6 +171,7 @@ AROUND = [
 ]
 
 
+@pytest.mark.slow
 def test_gcloud_gets_the_words_that_bash_would_give_it_or_import_cannot_tell(tmp_path):
     (gcloud := tmp_path / "gcloud").write_text('#!/bin/sh\nprintf "%s\\0" "$@" > "$0.words"\n')
     gcloud.chmod(0o755)

@@ -83,6 +83,7 @@ def test_a_disk_that_another_command_saw_saved_is_kept(store_fails):
         assert left(sim) == ["disk"]
 
 
+@pytest.mark.slow
 def test_the_second_cluster_of_a_create_does_not_hide_what_the_first_left():
     with leaving("disk") as sim:
         # The first send lands once its successor's cluster has come and gone.
@@ -96,6 +97,7 @@ def test_the_second_cluster_of_a_create_does_not_hide_what_the_first_left():
         assert disk.gone_at
 
 
+@pytest.mark.slow
 def test_a_kept_disk_is_named_before_the_runs_own_network_is_deleted():
     with leaving("retained_disk") as sim:
         sim.up(spec(create_network=True)).wait()
@@ -120,6 +122,7 @@ def test_a_disk_whose_volume_was_never_seen_is_kept_and_named():
         assert (states["disks"], states["forwardingRules"]) == ("reported", "deleted")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run_ids", [[None] * 3, ["same"] * 3], ids=["own ids", "one id"])
 @pytest.mark.parametrize("folders", ["aaa", "abc"])
 def test_each_of_three_runs_removes_the_disk_of_the_one_before(run_ids, folders):
@@ -132,6 +135,7 @@ def test_each_of_three_runs_removes_the_disk_of_the_one_before(run_ids, folders)
         assert (left(sim), len(deleted(sim))) == ([], 3)
 
 
+@pytest.mark.slow
 def test_a_later_run_names_what_a_run_under_report_left():
     with leaving("disk") as sim:
         run_job(sim, spec().model_copy(update={"leftovers": "report"}), None).wait()

@@ -58,6 +58,7 @@ def test_the_job_waits_for_gpus_that_come_after_their_nodes():
         assert 70 <= up.ready_at - sim.cloud.clusters()[0].pools[1].ready_at < 80
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pools", "cause"),
     [([GPU], "0 of 1 GPU allocatable"), ([TPU, GPU], "0 of 4 TPU chips allocatable")],
@@ -70,6 +71,7 @@ def test_missing_devices_fail_the_run_and_are_not_retried(sim, pools, cause):
     assert (len(sim.cloud.history), sim.where()) == (1, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{}, {"readiness": {"verify": False, "timeout": "3m"}}])
 def test_an_inline_pool_is_not_ready_without_its_chips_either(sim, keys):
     sim.cloud.withhold_devices(pool="tpu")
@@ -78,6 +80,7 @@ def test_an_inline_pool_is_not_ready_without_its_chips_either(sim, keys):
     assert "0 of 4 TPU chips allocatable" in run.failure.message
 
 
+@pytest.mark.slow
 def test_a_pool_whose_nodes_are_broken_moves_on_if_the_spec_says_so(sim, break_nodes):
     break_nodes("gpu")
     sim.cloud.fail_delete(pool="gpu")
@@ -88,6 +91,7 @@ def test_a_pool_whose_nodes_are_broken_moves_on_if_the_spec_says_so(sim, break_n
     assert "no CNI" in run.pools[0].failure.message
 
 
+@pytest.mark.slow
 def test_a_failed_pool_leaves_diagnostics(sim, break_nodes):
     break_nodes("gpu")
     run = sim.up(with_pools(**QUICK), readiness=True).wait()
@@ -97,6 +101,7 @@ def test_a_failed_pool_leaves_diagnostics(sim, break_nodes):
     assert "no CNI" in summary.read_text()
 
 
+@pytest.mark.slow
 def test_a_broken_default_pool_is_the_clusters_failure(sim, break_nodes):
     break_nodes("default")
     run = sim.up(with_pools(**QUICK), readiness=True).wait()
@@ -117,6 +122,7 @@ def test_a_flex_start_pool_is_ready_when_it_exists(sim):
     assert (flex.machines, up.ready_at - flex.ready_at < 10) == (0, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", ["RUNNING", "RECONCILING"])
 @pytest.mark.parametrize("kind", ["slow_stockout", "stockout"])
 def test_a_loser_that_is_stuck_or_being_deleted_does_not_hold_up_the_job(kind, status):
@@ -130,6 +136,7 @@ def test_a_loser_that_is_stuck_or_being_deleted_does_not_hold_up_the_job(kind, s
         assert up.ready_at - winner.ready_at < 10
 
 
+@pytest.mark.slow
 def test_setup_waits_until_the_pools_are_ready():
     with sim_with(devices="70s") as sim:
         up = sim.up(with_pools(setup=[["true"]]), readiness=True)
@@ -138,6 +145,7 @@ def test_setup_waits_until_the_pools_are_ready():
         assert began - sim.cloud.clusters()[0].pools[1].ready_at >= 70
 
 
+@pytest.mark.slow
 def test_a_timeout_says_what_a_pools_check_was_waiting_for(sim):
     sim.cloud.withhold_devices(pool="gpu")
     run = sim.up(with_pools(timeout="9m"), readiness=True).wait()

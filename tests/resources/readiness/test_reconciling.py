@@ -12,6 +12,7 @@ def warnings(up):
     return sum(WARNING in line for line in up.said("warning"))
 
 
+@pytest.mark.slow
 def test_an_operation_that_follows_the_create_is_waited_for():
     with Sim(durations=FIXED, maintenance=[{"duration": "3m"}]) as sim:
         up = sim.up(spec(), readiness=True)
@@ -19,6 +20,7 @@ def test_an_operation_that_follows_the_create_is_waited_for():
         assert ([one.status for one in sim.cloud.clusters()], warnings(up)) == (["RUNNING"], 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("keys", "minutes"), [({}, 15), ({"timeout": "9m"}, 8)])
 def test_one_that_outlasts_either_timeout_is_warned_of_once(keys, minutes):
     with Sim(durations=FIXED, maintenance=[{"duration": "2h"}]) as sim:
@@ -27,6 +29,7 @@ def test_one_that_outlasts_either_timeout_is_warned_of_once(keys, minutes):
         assert (up.ready_at - up.started_at) // 60 == minutes
 
 
+@pytest.mark.slow
 def test_one_that_begins_while_the_cluster_waits_for_another_is_waited_for():
     with Sim(durations=FIXED, maintenance=[{"location": B, "duration": "4m"}]) as sim:
         up = sim.up(spec({"name": "a"}, {"name": "b", "location": B}), readiness=True)

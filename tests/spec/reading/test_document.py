@@ -49,6 +49,7 @@ def test_own_keys_beat_merged_ones_in_any_spelling_and_earlier_merges_beat_later
     assert (profile.num_nodes, profile.spot) == (1, True)
 
 
+@pytest.mark.slow
 def test_alias_expansion_is_bounded():
     levels = [f"x-{n + 1}: &l{n + 1} [{', '.join([f'*l{n}'] * 9)}]" for n in range(12)]
     (fault,) = faults("\n".join(["x-0: &l0 [a]", *levels, "up: *l12"]))
@@ -72,6 +73,7 @@ def test_a_mapping_that_holds_itself_is_refused():
         load_spec(spec)
 
 
+@pytest.mark.slow
 def test_a_flood_of_faults_is_cut_short():
     found = faults("".join(f"key{n}: 1\n" for n in range(5000)))
     assert (len(found), found[-1]) == (101, "Stopped after 100 faults.")

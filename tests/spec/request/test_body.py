@@ -163,6 +163,7 @@ def test_a_body_shares_nothing_with_the_settings_or_the_next_body():
     assert request(settings)["resourceLabels"] == {"c": "d"}
 
 
+@pytest.mark.slow
 def test_googles_libraries_are_not_imported_for_a_spec_that_passes_nothing_through():
     script = (
         "import sys; from provisioner.spec import *;"

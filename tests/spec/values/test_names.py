@@ -64,6 +64,7 @@ def test_a_name_too_long_for_its_suffix_keeps_the_builds_id_and_is_announced():
     assert load(text, E="yes").notices == ()
 
 
+@pytest.mark.slow
 @settings(max_examples=200, deadline=None, database=None)
 @given(st.from_regex(r"[a-z]([a-z-]{1,12}[0-9]{0,35}){1,5}[a-z0-9]", fullmatch=True))
 def test_a_shortened_name_is_valid_and_holds_no_part_of_a_number(context):

@@ -58,6 +58,7 @@ def test_a_scan_leaves_a_strangers_copy_of_an_expired_pool(sim):
     assert [pool.name for pool in visitors(sim)] == ["copied"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ledger_is_lost", [False, True])
 def test_another_runs_cluster_and_its_own_pools_outlive_the_visit(ledger_is_lost):
     with pool_sim() as sim:
@@ -77,6 +78,7 @@ def test_another_runs_cluster_and_its_own_pools_outlive_the_visit(ledger_is_lost
         assert cluster_writes(sim) == ["clusters.create"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ledger_is_lost", [False, True])
 def test_an_up_sweeps_only_its_own_owners_expired_pools(sim, ledger_is_lost):
     up_as(sim, "ann", visit(CPU, ttl="1h"), "anns")
@@ -105,6 +107,7 @@ def test_extend_moves_only_the_node_label(sim, ledger_is_lost):
     assert cluster_writes(sim) == []
 
 
+@pytest.mark.slow
 def test_extend_waits_for_a_busy_cluster(sim):
     run = sim.up(visit(CPU, ttl="1h")).wait()
     sim.cloud.start_maintenance(PROJECT, A, SHARED, "20m", "upgrade")

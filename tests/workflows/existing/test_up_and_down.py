@@ -110,6 +110,7 @@ def test_a_starved_pool_moves_on_and_its_failed_try_is_deleted(sim):
     assert [pool.zones for pool in visitors(sim)] == [(B,)]
 
 
+@pytest.mark.slow
 def test_a_pool_that_is_out_of_choices_moves_to_the_next_cluster_with_its_siblings(sim):
     sim.cloud.add_cluster(PROJECT, EAST, "east")
     sim.cloud.stockout("us-central1-*", machine_type=L4)
@@ -120,6 +121,7 @@ def test_a_pool_that_is_out_of_choices_moves_to_the_next_cluster_with_its_siblin
     assert cluster_writes(sim) == []
 
 
+@pytest.mark.slow
 def test_when_every_cluster_is_empty_the_error_names_each_and_nothing_stays(sim):
     sim.cloud.add_cluster(PROJECT, EAST, "east")
     sim.cloud.stockout("*", machine_type=L4)
@@ -135,6 +137,7 @@ def test_a_missing_cluster_that_only_a_hedge_tried_does_not_fail_the_run(sim):
     assert [attempt.outcome for attempt in run.attempts] == ["won", "failed"]
 
 
+@pytest.mark.slow
 def test_another_jobs_failed_pool_does_not_make_the_cluster_unusable():
     with shared_sim(pools={"cluster_after_failure": "ERROR"}) as sim:
         sim.cloud.fail(A, "internal", machine_type=L4)
@@ -142,6 +145,7 @@ def test_another_jobs_failed_pool_does_not_make_the_cluster_unusable():
         assert sim.up(visit(CPU), readiness=True).wait().state == "ready"
 
 
+@pytest.mark.slow
 def test_a_busy_cluster_is_waited_out(sim):
     sim.cloud.start_maintenance(PROJECT, A, SHARED, "25m", "upgrade")
     assert sim.up(visit(CPU, timeout="40m")).wait().state == "ready"
@@ -239,6 +243,7 @@ def test_a_cluster_that_is_deleted_during_up_fails_the_run_at_once(sim):
     assert sim.ledger().finished(sim.now)
 
 
+@pytest.mark.slow
 def test_a_cluster_that_is_still_being_created_is_waited_for():
     with pool_sim() as sim:
         sim.up(spec(name=SHARED, exact_name=True), "host")
@@ -246,6 +251,7 @@ def test_a_cluster_that_is_still_being_created_is_waited_for():
         assert sim.up(visit(CPU), readiness=True).wait().state == "ready"
 
 
+@pytest.mark.slow
 def test_by_label_a_visited_cluster_with_the_same_run_id_is_not_the_visitors():
     with pool_sim() as sim:
         host = sim.up(spec(), folder="host").wait().clusters[0]
@@ -265,6 +271,7 @@ def test_the_tolerations_cover_a_pools_own_taints():
         assert cluster.tolerations[1:] == [own]
 
 
+@pytest.mark.slow
 def test_the_down_of_a_visited_run_names_the_pool_that_goes_with_it():
     with shared_sim() as sim:
         [host] = sim.up(spec(), "host").wait().clusters

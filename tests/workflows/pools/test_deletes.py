@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.pools import L4, A, live_pools, pool_sim, with_pools
 
 
@@ -8,6 +10,7 @@ def with_a_stuck_pool(**scenario):
     return sim
 
 
+@pytest.mark.slow
 def test_pools_go_with_their_cluster():
     sim = pool_sim()
     sim.up(with_pools()).wait()
@@ -16,6 +19,7 @@ def test_pools_go_with_their_cluster():
     assert sim.ledger().finished(sim.now)
 
 
+@pytest.mark.slow
 def test_the_pools_beside_a_stuck_one_stop_billing_and_the_job_is_not_held_up():
     sim = with_a_stuck_pool()
     down = sim.down(until="accepted")
@@ -27,6 +31,7 @@ def test_the_pools_beside_a_stuck_one_stop_billing_and_the_job_is_not_held_up():
     assert sim.cloud.clusters() == []
 
 
+@pytest.mark.slow
 def test_the_janitor_does_the_same_without_a_ledger():
     sim = with_a_stuck_pool()
     sim.objects.clear()
@@ -37,6 +42,7 @@ def test_the_janitor_does_the_same_without_a_ledger():
     assert live_pools(sim) == [("gpu", A)]
 
 
+@pytest.mark.slow
 def test_a_cancelled_create_ends_without_a_warning():
     sim = pool_sim(pools={"cancel": "accept"})
     sim.cloud.fail(A, "slow_stockout", machine_type=L4, conditions_show=True)
@@ -45,6 +51,7 @@ def test_a_cancelled_create_ends_without_a_warning():
     assert (up.said("warning"), up.ended_at - up.ready_at < 120) == ([], True)
 
 
+@pytest.mark.slow
 def test_down_stays_for_a_create_that_it_has_cancelled():
     sim = pool_sim(pools={"cancel": "accept"})
     sim.cloud.fail("*", "slow_stockout", machine_type=L4, conditions_show=True)

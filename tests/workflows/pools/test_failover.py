@@ -12,6 +12,7 @@ def sim():
         yield sim
 
 
+@pytest.mark.slow
 def test_with_a_choice_all_further_pools_are_created_on_their_own_and_side_by_side(sim):
     up = sim.up(with_pools(GPU, RESERVED))
     run = up.wait()
@@ -29,6 +30,7 @@ def test_without_a_choice_the_pools_are_in_the_clusters_create(sim):
     assert (run.state, run.pools, sim.calls("nodePools.create")) == ("ready", (), [])
 
 
+@pytest.mark.slow
 def test_a_starved_pool_tries_every_zone_and_then_the_next_machine(sim):
     sim.cloud.stockout("us-central1-*", machine_type=L4)
     up = sim.up(with_pools({**GPU, "fallbacks": ["g2-standard-4"]}, RESERVED))
@@ -42,6 +44,7 @@ def test_a_starved_pool_tries_every_zone_and_then_the_next_machine(sim):
     assert up.said("pool")[2].startswith(f"app: pool gpu: {A} is out of {L4}+nvidia-l4 (stockout")
 
 
+@pytest.mark.slow
 def test_the_next_choice_starts_beside_a_stuck_pool_which_stays_in_the_ledger(sim):
     sim.cloud.fail(A, "slow_stockout", machine_type=L4, conditions_show=True)
     up = sim.up(with_pools())
@@ -55,6 +58,7 @@ def test_the_next_choice_starts_beside_a_stuck_pool_which_stays_in_the_ledger(si
     assert len(sim.calls("operations.cancel")) == 1
 
 
+@pytest.mark.slow
 def test_only_a_pool_that_is_out_of_choices_moves_the_cluster(sim):
     sim.cloud.stockout("us-central1-*", machine_type=L4)
     run = sim.up(with_pools(retry_locations=[B, "us-east1-c"])).wait()
@@ -72,6 +76,7 @@ def test_a_run_that_is_out_of_choices_names_each_and_leaves_nothing(sim):
     assert sim.cloud.clusters() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("retry_on", "state"), [("stockout", "failed"), ("bringup", "ready")])
 def test_a_broken_pool_is_retried_only_if_the_spec_says_so(sim, retry_on, state):
     sim.cloud.fail(A, "nodes_not_registered", only="pools")
@@ -80,6 +85,7 @@ def test_a_broken_pool_is_retried_only_if_the_spec_says_so(sim, retry_on, state)
     assert tries(run) == [(A, "bringup"), (B, "won")][: 1 + (state == "ready")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", ["DEGRADED", "ERROR"])
 def test_a_failed_pool_is_not_held_against_its_cluster(status):
     sim = pool_sim(pools={"cluster_after_failure": status, "failed_status": "RUNNING_WITH_ERROR"})
@@ -90,6 +96,7 @@ def test_a_failed_pool_is_not_held_against_its_cluster(status):
     assert (run.state, tries(run)[2], len(sim.cloud.history)) == ("ready", (C, "won"), 1)
 
 
+@pytest.mark.slow
 def test_a_loser_that_fails_after_the_hand_over_leaves_the_run_ready():
     sim = pool_sim(pools={"cluster_after_failure": "ERROR"})
     sim.cloud.fail(A, "slow_stockout", machine_type=L4)
@@ -99,12 +106,14 @@ def test_a_loser_that_fails_after_the_hand_over_leaves_the_run_ready():
     assert (run.state, run.failure, run.clusters[0].failure) == ("ready", None, None)
 
 
+@pytest.mark.slow
 def test_a_hedge_races_the_pools_choices_and_not_its_cluster(sim):
     sim.cloud.fail(A, "late_capacity", machine_type=L4, compute_shows=False)
     run = sim.up(with_pools(retry_locations=["us-east1-c"], hedge_after="6m")).wait()
     assert (tries(run)[-1], len(sim.cloud.history)) == ((B, "won"), 1)
 
 
+@pytest.mark.slow
 def test_a_create_that_is_refused_as_busy_is_waited_out():
     sim = pool_sim(pools={"side_by_side": False})
     sim.cloud.fail(A, "slow_stockout", machine_type=L4, conditions_show=True)
@@ -113,6 +122,7 @@ def test_a_create_that_is_refused_as_busy_is_waited_out():
     assert sum("busy" in line for line in up.said("notice")) <= 4
 
 
+@pytest.mark.slow
 def test_a_pool_that_cannot_start_beside_the_stuck_one_lets_the_next_location_race():
     sim = pool_sim(pools={"side_by_side": False})
     sim.cloud.fail(A, "slow_stockout", machine_type=L4, conditions_show=True)
@@ -121,6 +131,7 @@ def test_a_pool_that_cannot_start_beside_the_stuck_one_lets_the_next_location_ra
     assert up.ready_at - up.started_at < 20 * 60
 
 
+@pytest.mark.slow
 def test_a_next_choice_that_only_meets_passing_faults_starts_no_second_cluster(sim):
     sim.cloud.fail(A, "slow_stockout", machine_type=L4, conditions_show=True)
     sim.cloud.fault("nodePools.create", skip=1, times=5)
@@ -143,6 +154,7 @@ def test_a_killed_up_resumes_with_the_pool_that_it_sent(sim):
     assert (tries(run), len(sim.calls("nodePools.create"))) == ([(A, "won")], 1)
 
 
+@pytest.mark.slow
 def test_the_board_sends_the_next_job_past_the_zone_that_had_no_gpus(sim):
     sim.cloud.stockout(A, machine_type=L4)
     sim.up(with_pools()).wait()
@@ -150,6 +162,7 @@ def test_the_board_sends_the_next_job_past_the_zone_that_had_no_gpus(sim):
     assert (trail(run), tries(run)) == ([(A, "won")], [(B, "won")])
 
 
+@pytest.mark.slow
 def test_each_choice_of_the_default_pool_is_a_new_cluster(sim):
     sim.cloud.stockout("us-central1-*", machine_type="n2-standard-8")
     keys = {"machine_type": "n2-standard-8", "fallbacks": ["e2-standard-8"]}
@@ -161,6 +174,7 @@ def test_each_choice_of_the_default_pool_is_a_new_cluster(sim):
     assert up.said("attempt_started")[1].endswith(f"n2-standard-8 in {B} (2 of 8)")
 
 
+@pytest.mark.slow
 def test_a_zonal_clusters_default_pool_tries_its_own_zone_first(sim):
     sim.cloud.stockout(B)
     run = sim.up(with_pools(location=B, node_locations="any")).wait()

@@ -64,6 +64,7 @@ def test_pools_in_the_clusters_own_create_are_listed_with_the_zones_that_gke_cho
     ]
 
 
+@pytest.mark.slow
 def test_a_further_pool_that_names_no_zones_has_its_clusters():
     wanted = with_pools({**CPU, "fallbacks": ["e2-standard-4"]}, location="us-central1")
     default, cpu = result_of(wanted).clusters[0].pools

@@ -18,6 +18,7 @@ def most_at_once(sim):
     return max(alive(one.created_at) for one in sim.cloud.history)
 
 
+@pytest.mark.slow
 def test_the_locations_are_tried_again_until_one_has_machines(sim):
     sim.cloud.stockout("*")
     up = sim.up(spec(retry_locations=[B], retry_for="1h"))
@@ -29,6 +30,7 @@ def test_the_locations_are_tried_again_until_one_has_machines(sim):
     assert "app: every choice is empty, so going round again in 2m (`retry_for`)" in up.said()
 
 
+@pytest.mark.slow
 def test_it_ends_with_the_stockout_once_the_time_has_passed(sim):
     sim.cloud.stockout("*")
     up = sim.up(spec(retry_locations=[B], retry_for="20m"))
@@ -39,6 +41,7 @@ def test_it_ends_with_the_stockout_once_the_time_has_passed(sim):
     assert 20 * 60 <= up.ended_at - up.started_at < 22 * 60
 
 
+@pytest.mark.slow
 def test_only_stockouts_are_waited_out(sim):
     sim.cloud.fail(A, "nodes_not_registered")
     sim.cloud.stockout(B)
@@ -46,6 +49,7 @@ def test_only_stockouts_are_waited_out(sim):
     assert trail(run).count((A, "bringup")) == 1 < trail(run).count((B, "stockout"))
 
 
+@pytest.mark.slow
 def test_a_stuck_create_gets_no_twin_while_the_other_location_is_tried_again(sim):
     sim.cloud.fail(A, "slow_stockout")
     sim.cloud.stockout(B, times=3)
@@ -53,6 +57,7 @@ def test_a_stuck_create_gets_no_twin_while_the_other_location_is_tried_again(sim
     assert [location for location, _ in trail(run)] == [A, B, B, B, B]
 
 
+@pytest.mark.slow
 def test_a_pool_goes_round_again_in_the_cluster_that_it_has(sim):
     sim.cloud.stockout("*", machine_type=L4)
     up = sim.up(with_pools(retry_for="1h"))
@@ -63,6 +68,7 @@ def test_a_pool_goes_round_again_in_the_cluster_that_it_has(sim):
     assert tries(run).count((A, "stockout")) > 2
 
 
+@pytest.mark.slow
 def test_one_running_cluster_is_kept_while_a_pool_tries_two_regions_in_turn(sim):
     sim.cloud.stockout("*", machine_type=L4)
     up = sim.up(with_pools(retry_locations=["us-east1-c"], retry_for="50m"))

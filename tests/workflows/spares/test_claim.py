@@ -295,6 +295,7 @@ def test_an_orderer_neither_fails_over_nor_deletes_once_a_job_has_claimed_its_sp
         assert [(c["name"], c["doom"]) for c in spare["run"]["resources"]] == [(claimed.name, None)]
 
 
+@pytest.mark.slow
 def test_a_burst_does_not_queue_behind_the_buckets_write_limit(sim):
     fill(sim, job(), 6).wait()
     ups = [sim.up(job(), f"job{number}") for number in range(6)]

@@ -38,6 +38,7 @@ def test_a_second_fill_waits_until_the_firsts_spare_is_ready():
         assert len(sim.cloud.history) == 1
 
 
+@pytest.mark.slow
 def test_a_second_fill_fails_where_spares_fail():
     with Sim(durations=QUICK, failures=[{"kind": "apiserver_unhealthy"}]) as sim:
         for process in two_fills(sim, readiness=True):
@@ -45,6 +46,7 @@ def test_a_second_fill_fails_where_spares_fail():
                 process.wait()
 
 
+@pytest.mark.slow
 def test_a_second_fill_replaces_the_spare_that_failed_the_first():
     with Sim(durations=QUICK, failures=[{"kind": "apiserver_unhealthy", "times": 1}]) as sim:
         first, second = two_fills(sim, readiness=True)

@@ -41,6 +41,7 @@ def test_one_failed_read_does_not_cost_the_job_its_spare(sim):
     assert sim.up(spec()).wait().served_by_spare
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("just_created", [False, True])
 def test_a_zone_that_stops_answering_at_the_claim_costs_one_spare_and_seconds(sim, just_created):
     def step(what):

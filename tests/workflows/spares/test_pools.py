@@ -36,6 +36,7 @@ def outcomes(run):
     return [(one.cause, one.location, one.outcome) for one in run.attempts]
 
 
+@pytest.mark.slow
 def test_neither_a_spare_nor_its_replacement_holds_a_further_pool(sim):
     filling = fill(sim, with_pools(**REGIONAL), 1, readiness=True)
     filling.wait()
@@ -47,6 +48,7 @@ def test_neither_a_spare_nor_its_replacement_holds_a_further_pool(sim):
     assert (states(sim), live_pools(sim)) == (["ready"], [("default", A)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("readiness", [True, False])
 @pytest.mark.parametrize("relabel", [2, 3.5, 5])
 def test_a_job_is_ready_within_15_seconds_of_its_slowest_pools_create(readiness, relabel):
@@ -59,6 +61,7 @@ def test_a_job_is_ready_within_15_seconds_of_its_slowest_pools_create(readiness,
         assert not up.said("warning")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("age", [20, 320, 600])
 def test_the_pools_are_sent_once_and_only_when_the_cluster_has_the_jobs_labels(age):
     def step(what):
@@ -77,6 +80,7 @@ def test_the_pools_are_sent_once_and_only_when_the_cluster_has_the_jobs_labels(a
         assert up.ready_at <= max(up.started_at, claimed.ready_at) + 20 + POOL_CREATE + 15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [{"status": 403}, {"kind": "hang"}])
 def test_a_relabel_that_fails_is_tried_once_and_the_job_still_beats_a_create(sim, fault):
     stocked(sim, with_pools())
@@ -87,6 +91,7 @@ def test_a_relabel_that_fails_is_tried_once_and_the_job_still_beats_a_create(sim
     assert up.ready_at - up.started_at < 120 + POOL_CREATE + 15
 
 
+@pytest.mark.slow
 def test_a_job_that_is_killed_while_a_pool_starves_is_found_without_the_store(sim):
     claimed = stocked(sim, with_pools())
     sim.cloud.stockout(A, machine_type=L4, slow=True)
@@ -97,6 +102,7 @@ def test_a_job_that_is_killed_while_a_pool_starves_is_found_without_the_store(si
     assert [one.name for one in sim.down(None, folder="run").wait().clusters] == [claimed.name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [REGIONAL, {"node_locations": "any"}])
 def test_the_job_goes_on_in_the_zone_of_any_that_the_spare_got(sim, keys):
     wanted = with_pools(**keys, stockout_memory="off")
@@ -106,6 +112,7 @@ def test_the_job_goes_on_in_the_zone_of_any_that_the_spare_got(sim, keys):
     assert [pool.zones for pool in claimed.pools] == [(B,), (B,)]
 
 
+@pytest.mark.slow
 def test_a_spare_with_a_fallback_serves_only_the_specs_that_ask_for_that_machine(sim):
     keys = {**REGIONAL, "machine_type": "n2-standard-4"}
     wanted = with_pools(**keys, fallbacks=["e2-standard-4"])
@@ -117,6 +124,7 @@ def test_a_spare_with_a_fallback_serves_only_the_specs_that_ask_for_that_machine
     ]
 
 
+@pytest.mark.slow
 def test_a_job_that_knows_only_the_stocks_fallback_orders_its_replacement_with_that(sim):
     wide = with_pools(**REGIONAL, machine_type="n2-standard-4", fallbacks=["e2-standard-4"])
     stocked(sim, wide, empty="*", machine_type="n2-standard-4")
@@ -125,12 +133,14 @@ def test_a_job_that_knows_only_the_stocks_fallback_orders_its_replacement_with_t
     assert states(sim) == ["ready"]
 
 
+@pytest.mark.slow
 def test_one_stock_serves_specs_with_different_further_pools(sim):
     stocked(sim, with_pools())
     run = sim.up(with_pools({**GPU, "name": "big", "machine_type": "g2-standard-24"})).wait()
     assert (run.served_by_spare, tries(run, "big")) == (True, [(A, "won")])
 
 
+@pytest.mark.slow
 def test_a_spare_goes_where_that_locations_own_pools_are_offered(sim):
     def tpu(machine):
         return {"name": "tpu", "machine_type": machine, "num_nodes": 1, "node_locations": "any"}
@@ -140,6 +150,7 @@ def test_a_spare_goes_where_that_locations_own_pools_are_offered(sim):
     assert stocked(sim, wanted, empty=A).location == "us-east5-a"
 
 
+@pytest.mark.slow
 def test_a_starved_pool_moves_on_and_keeps_the_spare(sim):
     stocked(sim, with_pools())
     for zone in (A, B):
@@ -149,6 +160,7 @@ def test_a_starved_pool_moves_on_and_keeps_the_spare(sim):
     assert tries(run) == [(A, "stockout"), (B, "stockout"), (C, "won")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("slow", [False, True])
 def test_a_pool_that_is_out_of_choices_moves_the_job_on_without_asking_again(sim, slow):
     wanted = with_pools(retry_locations=[B, EAST], timeout="3h")
@@ -163,6 +175,7 @@ def test_a_pool_that_is_out_of_choices_moves_the_job_on_without_asking_again(sim
     assert claimed not in sim.cloud.clusters()
 
 
+@pytest.mark.slow
 def test_with_no_location_left_the_job_fails_with_the_pools_stockout(sim):
     stocked(sim, with_pools())
     sim.cloud.stockout("*", machine_type=L4)
@@ -171,6 +184,7 @@ def test_with_no_location_left_the_job_fails_with_the_pools_stockout(sim):
     assert "pool gpu is out of choices" in run.failure.message
 
 
+@pytest.mark.slow
 def test_retry_for_keeps_the_spare_for_the_next_round(sim):
     wanted = with_pools(retry_for="30m")
     stocked(sim, wanted)
@@ -179,6 +193,7 @@ def test_retry_for_keeps_the_spare_for_the_next_round(sim):
     assert outcomes(sim.up(wanted).wait()) == [("spare", A, "won")]
 
 
+@pytest.mark.slow
 def test_a_quota_where_only_the_spare_drew_the_job_does_not_fail_it(sim):
     wanted = with_pools(retry_locations=[EAST], stockout_memory="off")
     stocked(sim, wanted, empty=A)
@@ -187,6 +202,7 @@ def test_a_quota_where_only_the_spare_drew_the_job_does_not_fail_it(sim):
     assert outcomes(run) == [("spare", EAST, "failed"), ("failover", A, "won")]
 
 
+@pytest.mark.slow
 def test_a_spare_stays_in_stock_where_the_board_shows_no_room_for_a_pool(sim):
     wanted = with_pools(retry_locations=[EAST])
     stocked(sim, wanted)

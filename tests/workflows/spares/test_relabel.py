@@ -58,6 +58,7 @@ def test_a_relabel_that_fails_is_only_a_warning(sim, fault):
     assert warning.startswith(f"{sim.claimed.name} may keep the spare's labels: ")
 
 
+@pytest.mark.slow
 def test_the_check_runs_while_gke_relabels():
     waits = []
     for readiness in (False, True):

@@ -14,6 +14,7 @@ def sim():
         yield sim
 
 
+@pytest.mark.slow
 def test_a_burst_of_32_jobs_takes_all_8_spares_and_leaves_a_full_stock(sim):
     stocked = {spare.id for spare in fill(sim, SPEC, 8).wait().spares}
     runs = [up.wait() for up in [sim.up(SPEC, f"job{number}") for number in range(32)]]

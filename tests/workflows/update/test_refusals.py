@@ -60,6 +60,7 @@ def test_autopilot_has_no_pools_to_change(sim):
     assert "differs in app.tags" in refusal(sim, spec(**autopilot, tags=["web"]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changed",
     [
@@ -104,6 +105,7 @@ def test_a_run_that_is_not_ready_is_refused(sim):
     assert "It is not ready yet" in refusal(sim, pools(num_nodes=3))
 
 
+@pytest.mark.slow
 def test_only_one_update_runs_at_a_time(sim):
     sim.up(pools()).wait()
     first = start_update(sim, pools(GPU), **OFF)
