@@ -37,9 +37,16 @@ class PoolTap(Tap):
             raise
         if call == "nodePools.get" and began >= self._reads.get(resource, (0,))[0]:
             self._reads[resource] = began, reply
-        if call == "nodePools.get" and reply.get("status") == "PROVISIONING":
-            oracle.creating_at[name] = self._sim.now
+        for pool in _pools_shown(call, reply):
+            if pool.get("status") == "PROVISIONING":
+                oracle.creating_at[pool["name"]] = self._sim.now
         return reply
+
+
+def _pools_shown(call, reply):
+    clusters = {"clusters.get": [reply], "clusters.list": reply.get("clusters", ())}.get(call, ())
+    inside = [pool for cluster in clusters for pool in cluster.get("nodePools", ())]
+    return [reply] if call == "nodePools.get" else inside
 
 
 class PoolWorld(Watched):
