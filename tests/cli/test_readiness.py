@@ -134,7 +134,7 @@ def test_wait_needs_no_nodes_on_autopilot(cloud, provision):
 
 
 def test_up_says_when_taints_leave_dns_pending(cloud, write_spec, provision):
-    keys = {"node_taints": ["dedicated=ci:NoSchedule"], "accelerators": "nvidia-l4"}
+    keys = {"node_taints": ["dedicated=ci:NoSchedule"], "machine_type": "g2-standard-4"}
     write_spec(readiness=True, setup=[["true"]], **keys)
     up = provision("up", "spec.yaml")
     assert (up.code, up.err.count("leave deployment kube-system/kube-dns pending")) == (0, 1)

@@ -205,6 +205,8 @@ def test_an_error_that_ctrl_c_causes_under_asyncio_is_no_failure(cloud, start):
 def test_up_in_a_forked_child_deletes_its_redundant_cluster(cloud, write_spec, start):
     write_spec(retry_locations=B, hedge_after=0)
     cloud.fail(A, "late_capacity", after=2, compute_shows=False)
+    # Up does not stay for a loser whose machines it sees to be missing.
+    cloud.fault("instanceGroupManagers.get", status=403)
     forking = program("""
         if os.fork() == 0:
             provisioner.up("spec.yaml")

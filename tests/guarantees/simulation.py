@@ -102,13 +102,14 @@ def observed(sim):
     downs = [process for process in sim.processes if process.role == "down"]
     ready = sim.oracle.in_use.stored_ready
     runs = [process.result for process in ups if process.result]
+    failures = [one.failure for run in runs for one in run.clusters if one.failure]
     causes = {attempt.cause for run in runs for attempt in run.attempts}
     sent_at = {token: create.at for token, create in sim.oracle.creates.items()}
     return {
         "run became ready": any(run.state == "ready" for run in runs),
         "failover": "failover" in causes,
         "race on evidence": "evidence" in causes,
-        "missing machines": any(c.evidence_is_inferred for run in runs for c in run.clusters),
+        "missing machines": any("machines are missing" in one.message for one in failures),
         "hedge": "hedge" in causes,
         "own quota waited out": "freed" in causes,
         "taken name waited out": "failed (already_exists" in said and "freed" in causes,

@@ -20,7 +20,8 @@ def test_a_few_seeds_break_no_promise():
     ("seed", "story"),
     [
         (24, "taken name waited out"),
-        (95, "create landed twice"),
+        (73, "create landed twice"),
+        (89, "missing machines"),
         (476, "TTL passed during a resume's relabel"),
         (873, "taken name waited out"),
     ],
@@ -38,7 +39,6 @@ def test_no_seed_breaks_a_promise_although_every_kind_of_fault_occurs():
         assert not outcome.failure, outcome.failure
         happened.update(outcome.happened)
     expected = {
-        "missing machines",
         *("run became ready", "failover", "race on evidence", "hedge", "kept on failure"),
         *("kill", "signal", "resume", "down beside a live up", "two janitors at once", "extend"),
         *("create got no answer", "delete got no answer", "create landed late", "409", "429"),

@@ -22,8 +22,8 @@ BREAKS = [
     Break(
         "down in one store does not close a block of another",
         "runs/open_sessions.py",
-        "session.workspace.world.store.location == store",
-        "True",
+        "if session.workspace.world.store.location == store)",
+        ")",
         "tests/runs/test_same_id.py",
     ),
     Break(

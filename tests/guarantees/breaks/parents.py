@@ -8,7 +8,7 @@ BREAKS = [
     Break(
         "A child is left to its parent's delete",
         "engine/loop.py",
-        "due = not self._should_delete(run, parent, now)",
+        "due = blocks or not self._should_delete(run, parent, now)",
         "pass",
         f"{TESTS}::test_a_child_stays_while_its_parents_label_has_not_expired",
     ),

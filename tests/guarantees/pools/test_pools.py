@@ -11,7 +11,8 @@ def test_a_few_seeds_break_no_promise():
 
 @pytest.mark.slow
 def test_more_seeds_break_no_promise_and_meet_each_kind_of_trouble():
-    outcomes = [POOLS.simulate(seed) for seed in range(5, 150)]
+    # A pool meets a silent stockout in few seeds, and 390 is one.
+    outcomes = [POOLS.simulate(seed) for seed in (*range(5, 150), 390)]
     assert [outcome.failure for outcome in outcomes if outcome.failure] == []
     assert set().union(*(outcome.happened for outcome in outcomes)) >= {
         *(f"a pool's try by {cause}" for cause in ("failover", "evidence", "hedge", "repeat")),
