@@ -62,7 +62,7 @@ def up(
     how = UpOptions(keep_on_failure, False, readiness, in_background, path, update=update)
     session = Session(_workspace(options), spec, how, run_id=run_id)
     if update:
-        open_sessions.let_go_for(session, run_id)
+        open_sessions.end_earlier_cleanup(session, run_id)
     with _cancelled_by_signals(session):
         return open_sessions.bring_up(session)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from provisioner.policy.pools import Pool, pools_of, requested_pools, unnamed_body
-from provisioner.spec import NodePool, Profile, Settings, in_zone, is_zone, pool_body
+from provisioner.spec import NodePool, Profile, SeparatePool, Settings, in_zone, is_zone, pool_body
 from provisioner.spec.request.body import ZONES_OF_A_REGION
 from provisioner.state.records import AttemptRecord, PoolRouteEntry, RouteEntry, RunRecord
 
@@ -34,9 +34,13 @@ def pools_at(profile: Profile, entry: RouteEntry) -> list[Pool]:
     return [] if settings.existing_cluster else requested_pools(settings, entry.location)
 
 
-def nodes_of(profile: Profile, entry: RouteEntry, pool: str, choice: PoolRouteEntry) -> NodePool:
+def pool_named(profile: Profile, entry: RouteEntry, name: str) -> SeparatePool:
     pools = profile.every_pool[profile.places[entry.spec_index].entry]
-    return next(one for one in pools if one.name == pool).variants[choice.variant]
+    return next(one for one in pools if one.name == name)
+
+
+def nodes_of(profile: Profile, entry: RouteEntry, pool: str, choice: PoolRouteEntry) -> NodePool:
+    return pool_named(profile, entry, pool).variants[choice.variant]
 
 
 def separate_body(

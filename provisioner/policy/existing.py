@@ -30,6 +30,6 @@ def shown_of_existing(record: ResourceRecord, found: Found | None) -> tuple[Obse
 def awaits_first_look(run: RunRecord) -> bool:
     """Whether creates must wait, so that a misnamed cluster fails the run before any is sent."""
     return any(
-        one.wanted and not one.seen and run.attempts[one.attempt - 1].cause == "first"
+        one.wanted and not one.seen and run.attempt_of(one).cause == "first"
         for one in run.existing_clusters
     )

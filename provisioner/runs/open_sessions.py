@@ -85,7 +85,7 @@ def sessions_of(run_id: str, store: str) -> list[Session]:
     return [session for session in ours if (run := session.run) and run.id == run_id]
 
 
-def let_go_for(update: Session, run_id: str | None) -> None:
+def end_earlier_cleanup(update: Session, run_id: str | None) -> None:
     """End the cleanup of this process's earlier `up` of the run, which holds it meanwhile."""
     store = update.workspace.world.store.location
     for session in (one for one in tuple(_open) if one.is_of_up and one.was_handed_over):

@@ -189,7 +189,6 @@ class Profile(Defaults):
         """Return a copy that has these places, whatever its own keys say."""
         copy = self.model_copy()
         vars(copy)["places"] = tuple(places)
-        vars(copy).pop("every_pool", None)
         return copy
 
     def faults(self) -> Faults:

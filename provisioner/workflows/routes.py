@@ -11,6 +11,7 @@ from provisioner.engine.world import World
 from provisioner.errors import ProvisionError
 from provisioner.gke.client import CallError, Gke
 from provisioner.policy import routes
+from provisioner.policy.entries import pool_named
 from provisioner.policy.pools import Pool, hardware_of
 from provisioner.policy.zones import expand, pool_route
 from provisioner.spec import Profile, Spec, known_zones
@@ -42,8 +43,7 @@ class PoolRouter:
         self._board = cache(partial(recent_notes, world, spec.stockout_memory))
 
     def route(self, profile: Profile, project: str, entry: RouteEntry, name: str) -> PoolRoute:
-        pools = profile.every_pool[profile.places[entry.spec_index].entry]
-        pool = next(one for one in pools if one.name == name)
+        pool = pool_named(profile, entry, name)
         route = pool_route(profile, entry, pool, partial(self._offering, project))
         if not route.entries:
             where = f"no zone that suits {entry.location} is up and offers the machines of"

@@ -80,14 +80,14 @@ class PoolKind:
         return Progress(operation.name, operation.done, failure, evidence, operation)
 
     def cancel(self, run: RunRecord, record: PoolRecord, found: Found) -> None:
-        self._spare_workloads(run, record, found)
+        self._refuse_if_it_has_workloads(run, record, found)
         self._gke.cancel(cluster_address(record), str(record.operation))
 
     def delete(self, run: RunRecord, record: PoolRecord, found: Found) -> str:
-        self._spare_workloads(run, record, found)
+        self._refuse_if_it_has_workloads(run, record, found)
         return self._gke.delete_pool(cluster_address(record), record.name).name
 
-    def _spare_workloads(self, run: RunRecord, record: PoolRecord, found: Found) -> None:
+    def _refuse_if_it_has_workloads(self, run: RunRecord, record: PoolRecord, found: Found) -> None:
         """Only `down` and the expiry take a pool whatever runs on it."""
         if not record.may_hold_workloads:
             return

@@ -73,7 +73,7 @@ class ReadinessChecks:
             ):
                 if self._began_reconciling(run, record, cluster):
                     self._passed.discard(one.key)
-                won = run.attempts[record.attempt - 1].outcome == "won"
+                won = run.attempt_of(record).outcome == "won"
                 may_set_up = won and one.key not in not_to_set_up
                 if not self._has_passed(record) or (may_set_up and not self.finished(record)):
                     self._start(one, record, cluster)

@@ -296,7 +296,7 @@ class RunRecord:
 
     def has_all_pools(self, cluster: ResourceRecord) -> bool:
         """Whether each pool that is created on its own in the cluster has a ready try."""
-        if not (routes := self.entry_of(self.attempts[cluster.attempt - 1]).pools):
+        if not (routes := self.entry_of(self.attempt_of(cluster)).pools):
             return True
         won = {pool.pool for pool in self.pools_of(cluster) if pool.won}
         return all(route.pool in won for route in routes)

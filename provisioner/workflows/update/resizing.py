@@ -28,7 +28,7 @@ def resize(update: Update, cluster: BaseClusterRecord, step: Resize) -> None:
         if only_grows:
             failure = _set_size(update, cluster, pool, step.size)
         else:
-            failure = _set_size_sparing_pods(update, cluster, found, pool, step.size)
+            failure = _set_size_keeping_pods(update, cluster, found, pool, step.size)
     except CallError as refusal:
         if not pool.resizing:
             update.store(partial(end_resize, pool=pool, size=step.was))
@@ -55,13 +55,13 @@ def _undo_growth(
 ) -> str:
     """A pool that failed to grow stays in error and goes on seeking machines, until it shrinks."""
     try:
-        failure = _set_size_sparing_pods(update, cluster, found, step.pool, step.was)
+        failure = _set_size_keeping_pods(update, cluster, found, step.pool, step.was)
     except ProvisionError as error:
         failure = Failure(error.error_class, str(error))
     return f"\nIt could not be set back to its old size: {failure.message}" if failure else ""
 
 
-def _set_size_sparing_pods(
+def _set_size_keeping_pods(
     update: Update, cluster: BaseClusterRecord, found: GkeCluster, pool: PoolRecord, size: int
 ) -> Failure | None:
     zones = update.repeat(cluster, partial(idle_pool, update, pool)).json.get("locations", ())
