@@ -9,7 +9,7 @@ from statistics import median
 from benchmarks.report import Target, judge, print_table
 from provisioner.state.local import LocalStore
 from tests.support.leftovers import run_job
-from tests.support.virtual import LATENCY, Process, Sim, spec
+from tests.support.virtual import Process, Sim, spec
 
 SEEDS = 10
 # The end of `run` under `report` makes no call for leftovers, so that is the yardstick.
@@ -48,9 +48,7 @@ def main() -> int:
             what = f"`{command}`, state in a {state}"
             rows.append((what, f"{median(report):.2f} s", f"{median(clean):.2f} s"))
             added = round(max(new - old for old, new in zip(report, clean, strict=True)), 2)
-            # A bucket's limit of one write a second hides the two reads before the delete.
-            bound = 2 * LATENCY if (command, state) == ("run", "folder") else 0
-            targets.append(Target(f"Added to {what}", added, "at most", bound, "{:.2f} s"))
+            targets.append(Target(f"Added to {what}", added, "at most", 0, "{:.2f} s"))
     print_table((f"Virtual time: median of {SEEDS} seeds", "`report`", "`clean`"), rows)
     return judge(targets)
 

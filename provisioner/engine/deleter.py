@@ -33,6 +33,8 @@ from provisioner.state.records import ResourceRecord, RunRecord
 DELETES = Lane("delete", 128)
 # However short a timeout is, each delete gets this many seconds for its first try.
 SHORTEST_TIMEOUT = 2.0
+# A read that began longer ago than this many seconds is made again.
+_FRESH_FOR = 1.0
 _NO_EXPIRY = Failure("invalid", "Its expiry label is missing or malformed, so it is left.")
 
 
@@ -66,7 +68,7 @@ class Deleter:
             if at > loop.now():
                 loop.wake_at(at)
             elif cancelled or not self._held_back(one):
-                job = partial(self._read_and_delete, loop.reader(one), cancelled)
+                job = partial(self._read_and_delete, loop.reader(one), one.last_look, cancelled)
                 then = partial(loop.take_reading, one.key, delete_try=True)
                 loop.workers.start(DELETES, one.key, job, then)
 
@@ -115,9 +117,11 @@ class Deleter:
             return blocked_parent_worth_waiting_until(children, grace)
         return worth_waiting_until(one.record, one.calls, until, grace)
 
-    def _read_and_delete(self, reader: Reader, cancelled: bool) -> Reading:
-        record, reading = reader.record, reader.read(operations=not cancelled)
-        if (ours := reading.found) is None:
+    def _read_and_delete(self, reader: Reader, reading: Reading | None, cancelled: bool) -> Reading:
+        if reading is None or reader.now() > reading.began + _FRESH_FOR:
+            reading = reader.read(operations=not cancelled)
+        record, ours = reader.record, reading.found
+        if ours is None:
             return reading
         run, now = self._loop.tracked[record.key].ledger.run, reader.clock.google_now()
         step = after_fresh_read(run, record, ours, now, create_just_ended=reading.create_ended)

@@ -59,6 +59,8 @@ class Tracked:
     # The resource and its create operation, as they were last read.
     found: Found | None = None
     operation: Any = None
+    # A read that was made on the way to its delete. The deleter uses it if it is still fresh.
+    last_look: Reading | None = None
 
     @property
     def key(self) -> Key:
@@ -190,6 +192,9 @@ class Loop:
         one = self.tracked[key] = replace(self.tracked[key], found=ours)
         self.observe(key, self.reader(one).shown_by(ours))
 
+    def take_last_look(self, key: Key, reading: Reading) -> None:
+        self.tracked[key] = replace(self.tracked[key], last_look=reading)
+
     def take_reading(self, key: Key, reading: Reading, *, delete_try: bool = False) -> None:
         one, now, error = self.tracked[key], self.now(), reading.error
         if delete_try:
@@ -199,7 +204,9 @@ class Loop:
         else:
             calls = call_state.after_read(one.calls, reading, one.should_delete, now, self.delay)
         found, operation = reading.found or one.found, reading.operation or one.operation
-        self.tracked[key] = replace(one, calls=calls, found=found, operation=operation)
+        self.tracked[key] = replace(
+            one, calls=calls, found=found, operation=operation, last_look=None
+        )
         self.observe(key, call_state.observed(calls, reading, one.should_delete, now, self.poll))
         persistent = calls.errors == 3 or call_state.is_lasting(error)
         if error and persistent and not error.is_busy:

@@ -17,6 +17,7 @@ from provisioner.engine.google_time import set_clock
 from provisioner.errors import Failure, ProvisionError
 from provisioner.gke.client import CallError
 from provisioner.gke.kubeconfig import read_kubeconfig
+from provisioner.gke.resources import GkeCluster
 from provisioner.resources.cluster.lost_nodes import report_lost_nodes
 from provisioner.results import Cleanup, CleanupError, ExhaustedError, Run, UpError, up_error
 from provisioner.runs import pointers
@@ -26,7 +27,7 @@ from provisioner.runs.which_run import file_of, run_id_for_up, run_id_for_update
 from provisioner.runs.workspace import StrPath, Workspace, named_run
 from provisioner.spec import Spec, lint, load_spec
 from provisioner.state.ledger import Ledger
-from provisioner.state.records import RunRecord
+from provisioner.state.records import Key, RunRecord
 from provisioner.state.store import Hold, Release
 from provisioner.workflows.background_sweep import start_sweep
 from provisioner.workflows.down import down
@@ -101,6 +102,7 @@ class Session:
         self._hold: Hold | None = None
         self._was_ready = self._released = False
         self._ready_at = 0.0
+        self._clusters: Mapping[Key, GkeCluster] = {}
         self._resumed_at: float | None = None
         self._releases: list[Release] = []
         self._handed_over: Future[Run] = Future()
@@ -179,8 +181,8 @@ class Session:
         else:
             self._handed_over.set_exception(outcome)
 
-    def _on_ready(self, record: RunRecord) -> None:
-        self._ready_at, self._was_ready = self._world.runtime.now(), True
+    def _on_ready(self, record: RunRecord, clusters: Mapping[Key, GkeCluster]) -> None:
+        self._ready_at, self._was_ready, self._clusters = self._world.runtime.now(), True, clusters
         self._spares.up_ended(record)
         run = run_in(self._options.kubeconfig, record)
         where = ", ".join(f"{cluster.context} in {cluster.location}" for cluster in run.clusters)
@@ -211,6 +213,7 @@ class Session:
                 artifacts=artifacts,
                 until="accepted",
                 leave_to_boskos=self._leave_to_boskos,
+                known=self._clusters,
             )
             self._lease.end(ledger)
             forget_clusters(self.workspace, ledger.run, cleanup, self._options.kubeconfig)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from provisioner.engine.poller import Poller
 from provisioner.engine.world import World
 from provisioner.errors import UsageError
 from provisioner.gke.classification import with_advice
+from provisioner.gke.resources import GkeCluster
 from provisioner.policy.deletes import (
     CLEANUP_TIMEOUT,
     WaitUntil,
@@ -32,6 +33,7 @@ from provisioner.state.ledger import Ledger
 from provisioner.state.records import (
     SHARED,
     ClusterRecord,
+    Key,
     NetworkRecord,
     ResourceRecord,
     RunRecord,
@@ -54,6 +56,8 @@ def down(
     until: WaitUntil = "gone",
     timeout: float = CLEANUP_TIMEOUT,
     leave_to_boskos: bool = True,
+    # The clusters as this process's Up last read them, which gives their servers' addresses.
+    known: Mapping[Key, GkeCluster] | None = None,
 ) -> Cleanup:
     now = world.runtime.now()
     names = sorted({known.name for ledger in ledgers for known in ledger.run.profiles})
@@ -73,11 +77,11 @@ def down(
         if spec and ledger.run.id not in of_other_specs:
             _apply_leftover_choice(world, ledger, spec)
         loop.add(ledger, mark)
-    leftovers = Leftovers(loop, until, now + timeout)
-    # Both are asked each time, so that they work side by side.
+    leftovers = Leftovers(loop, until, now + timeout, known=known)
+    # The volumes are read after `teardown`, since that may set one to `Retain`.
     deleter = Deleter(
         loop,
-        lambda one: teardown.run_before_delete(one) | leftovers.before_delete(one),
+        lambda one: teardown.run_before_delete(one) or leftovers.before_delete(one),
         left_for_later=lambda run, record: leave_to_boskos and goes_with_its_project(run, record),
     )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from provisioner.engine.deleter import Deleter
@@ -12,6 +12,7 @@ from provisioner.engine.poller import Poller
 from provisioner.engine.sender import Sender
 from provisioner.engine.world import World
 from provisioner.errors import Failure
+from provisioner.gke.resources import GkeCluster
 from provisioner.policy import up as policy
 from provisioner.policy.deletes import CLEANUP_TIMEOUT, WaitUntil, goes_with_its_project
 from provisioner.policy.groups import groups_of, winners
@@ -20,13 +21,14 @@ from provisioner.resources import new_loop
 from provisioner.resources.cluster.claim_labels import ClaimLabels
 from provisioner.resources.cluster.diagnostics import Diagnostics
 from provisioner.resources.cluster.teardown import Teardown
+from provisioner.resources.cluster.tracking import cluster_of
 from provisioner.resources.leftovers.schedule import Leftovers
 from provisioner.resources.readiness.clusters import ReadinessChecks
 from provisioner.resources.stockout_watch import StockoutWatch
 from provisioner.results import Cleanup
 from provisioner.spec import Spec
 from provisioner.state.ledger import Edit
-from provisioner.state.records import BaseClusterRecord, ResourceRecord, RunRecord
+from provisioner.state.records import BaseClusterRecord, Key, ResourceRecord, RunRecord
 from provisioner.workflows.check_again import check_again
 from provisioner.workflows.giving_up import GivingUp, UpControl
 from provisioner.workflows.hand_over import HandOver
@@ -42,7 +44,7 @@ def up(
     started: Started,
     options: UpOptions,
     control: UpControl,
-    on_ready: Callable[[RunRecord], None],
+    on_ready: Callable[[RunRecord, Mapping[Key, GkeCluster]], None],
 ) -> RunRecord:
     """Return the run as Up leaves it. Any state but `ready` means that Up failed.
 
@@ -56,7 +58,7 @@ def up(
     try:
         work.create_until_ready()
         if ledger.run.state == "ready":
-            on_ready(ledger.run)
+            on_ready(ledger.run, work.clusters_as_read())
         work.delete_what_is_unwanted()
     except Exception as bug:
         # Even our own fault must not leak clusters.
@@ -114,6 +116,9 @@ class _Up:
         """Return once the run is stored as `ready`, or has failed or been stopped."""
         self._turn_until(self.giving_up.has_outcome)
         self._deciding = False
+
+    def clusters_as_read(self) -> dict[Key, GkeCluster]:
+        return {one.key: cluster for one in self._loop.live() if (cluster := cluster_of(one))}
 
     def delete_what_is_unwanted(self) -> None:
         """Stay for the deletes of the redundant clusters or, after a failure, of all."""
@@ -199,9 +204,12 @@ class _Up:
         return found if all(finished) else []
 
     def _delete_must_wait(self, one: Tracked) -> bool:
-        noting = self._leftovers.before_delete(one)
-        saving = self._diagnostics.delete_must_wait(one)
-        return saving or self._teardown.run_before_delete(one) or noting
+        """The volumes are read last, since `teardown` may set one to `Retain`."""
+        return (
+            self._diagnostics.delete_must_wait(one)
+            or self._teardown.run_before_delete(one)
+            or self._leftovers.before_delete(one)
+        )
 
     def _cleaned_up(self) -> bool:
         run, options, control = self._ledger.run, self._options, self._control

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import partial
 
+from provisioner.engine.deadlines import wait_for
 from provisioner.engine.loop import Loop, Tracked
 from provisioner.engine.reader import Reader
 from provisioner.engine.workers import Lane
+from provisioner.gke.resources import GkeCluster
+from provisioner.policy.call_state import Reading
 from provisioner.policy.observations import Identified
 from provisioner.policy.ownership import Found
 from provisioner.resources.cluster.identity import NOTE_TIMEOUT, identity_in, read_identity
@@ -22,8 +26,8 @@ _AFTER_A_SIGNAL = 1.5
 class Notes:
     """Owns the reads of clusters that are about to go. It belongs to the loop's thread."""
 
-    def __init__(self, loop: Loop, deadline: float) -> None:
-        self._loop, self._deadline = loop, deadline
+    def __init__(self, loop: Loop, deadline: float, known: Mapping[Key, GkeCluster]) -> None:
+        self._loop, self._deadline, self._known = loop, deadline, known
         # When the read of each cluster ends at the latest.
         self._read_by: dict[Key, float] = {}
         self._identified: set[Key] = set()
@@ -64,18 +68,30 @@ class Notes:
         if key not in self._read_by:
             self._read_by[key] = until
             job = partial(self._read, loop.reader(loop.tracked[key]), until)
-            loop.workers.start(_NOTES, key, job, partial(self._observe, subject))
+            loop.workers.start(_NOTES, key, job, partial(self._was_read, subject))
 
-    def _read(self, reader: Reader, until: float) -> ClusterIdentity | None:
-        found = reader.read(operations=False).found if reader.now() < until else None
-        found = _if_first(reader.record, found)
+    def _read(self, reader: Reader, until: float) -> tuple[Reading, ClusterIdentity] | None:
+        """Read from GKE and from Kubernetes, side by side if the server's address is known."""
+        if reader.now() >= until:
+            return None
+        world, known = self._loop.world, self._known.get(reader.record.key)
         # Ending a little early lets a partial result be written before the delete is sent.
-        return read_identity(self._loop.world, found.details, until - 0.1) if found else None
+        read_inside = partial(read_identity, world, until=until - 0.1)
+        begun = world.runtime.in_background(partial(read_inside, known)) if known else None
+        reading = reader.read(operations=False)
+        if (found := _if_first(reader.record, reading.found)) is None:
+            return None
+        if begun and known and known.api_server == found.details.api_server:
+            return (reading, begun.result()) if wait_for(world, begun, until) else None
+        return reading, read_inside(found.details)
 
-    def _observe(self, subject: Subject, identity: ClusterIdentity | None) -> None:
+    def _was_read(self, subject: Subject, read: tuple[Reading, ClusterIdentity] | None) -> None:
+        if read:
+            self._observe(subject, read[1])
+            self._loop.take_last_look(subject.record.key, read[0])
+
+    def _observe(self, subject: Subject, identity: ClusterIdentity) -> None:
         """What a delete will rest on is written at once. The rest shares the next write."""
-        if identity is None:
-            return
         self._identified.add(key := subject.record.key)
         urgent = subject.expects_deletes or identity.leaves_something
         (self._loop.observe if urgent else self._loop.observe_later)(key, [Identified(identity)])

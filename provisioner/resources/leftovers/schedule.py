@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
 from provisioner.engine.loop import Loop, Tracked
 from provisioner.engine.workers import Lane
+from provisioner.gke.resources import GkeCluster
 from provisioner.policy.deletes import CLEANUP_TIMEOUT, WaitUntil
 from provisioner.policy.leftovers import is_given_up
 from provisioner.policy.networks import is_empty, own_network
@@ -38,9 +39,12 @@ class Leftovers:
         dry_run: bool = False,
         # A look waits this long for the project's other clusters to go, to serve them too.
         batch_wait: float = 300.0,
+        # The clusters that this process has read already, as it read them.
+        known: Mapping[Key, GkeCluster] | None = None,
     ) -> None:
         self._loop, self._until, self._deadline, self._dry_run = loop, until, deadline, dry_run
-        self._notes, self._report = Notes(loop, deadline), Report(loop, dry_run=dry_run)
+        self._notes = Notes(loop, deadline, known or {})
+        self._report = Report(loop, dry_run=dry_run)
         self._batch_wait = batch_wait
         # The clusters and networks whose clearing has begun.
         self._started: set[Key] = set()

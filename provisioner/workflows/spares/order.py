@@ -147,7 +147,9 @@ class _Order:
             if not was_ordered:
                 ledger.remember(self._plan_routes())
             if not was_ready:
-                run = up(world, self._spec, started, orderer.options, self._control, lambda _: None)
+                run = up(
+                    world, self._spec, started, orderer.options, self._control, lambda *_: None
+                )
             if self._control.stopped or run.state == "down":
                 return
             if run.state != "ready":
