@@ -15,6 +15,7 @@ from google.auth.transport.requests import AuthorizedSession
 from google.cloud import container_v1
 from google.cloud.container_v1.services.cluster_manager import transports
 from google.protobuf import json_format
+from pydantic_core import from_json
 
 from provisioner.clock import Clock
 from provisioner.errors import ProvisionError
@@ -178,7 +179,7 @@ class GoogleTransport:
         hooks = {"response": replies}
         response = self._session.request(method, url, json=body, timeout=timeout, hooks=hooks)  # type: ignore[no-untyped-call]
         response.raise_for_status()
-        return {**response.json()}
+        return {**from_json(response.content)}
 
 
 def _request(call: Call, resource: str, body: Json | None) -> Any:

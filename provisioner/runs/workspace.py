@@ -166,7 +166,12 @@ class Workspace:
     def _connect_kube(self, server: str, authority: str | None) -> Kube:
         from provisioner.health import Kube
 
-        return Kube.connect(server, authority, self.identity.token, self.identity.renew)
+        def token(rejected: str | None, timeout: float) -> str:
+            if rejected:
+                return self.identity.renew(rejected, timeout)
+            return self.identity.token(timeout=timeout)
+
+        return Kube.connect(server, authority, token)
 
 
 def _setting(given: StrPath | None, name: str, variable: str) -> str | None:

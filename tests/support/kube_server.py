@@ -74,8 +74,8 @@ class KubeServer(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def connect(self, token=lambda: "dummy", **options):
-        return Kube.connect(self.url, self.ca_data, token, **options)
+    def connect(self, token=lambda *_: "dummy"):
+        return Kube.connect(self.url, self.ca_data, token)
 
     def finish_request(self, request, address):
         if self.handshakes_to_drop:

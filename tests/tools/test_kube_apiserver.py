@@ -84,7 +84,7 @@ def test_a_missing_namespace_is_found(kube):
 @pytest.mark.parametrize(("token", "status"), [("stranger", 403), ("unknown", 401)])
 def test_a_refused_token_is_a_permission_error(server, token, status):
     ca_data = base64.b64encode(server.ca_file.read_bytes()).decode()
-    with Kube.connect(f"https://{server.endpoint}", ca_data, lambda: token) as kube:
+    with Kube.connect(f"https://{server.endpoint}", ca_data, lambda *_: token) as kube:
         error = failure(kube, Expectation(), timeout=60)
     assert error.error_class == "permission"
     assert f"HTTP {status}" in str(error)

@@ -15,7 +15,7 @@ from urllib.parse import quote, urlencode
 from pydantic_core import from_json, to_json
 
 from provisioner.health.client.kubeconfig import LOGIN_TIMEOUT, environment_proxy, load_context
-from provisioner.health.client.transport import Fault, HttpTransport, KubeError, authenticate_within
+from provisioner.health.client.transport import Fault, HttpTransport, KubeError, getting_a_token
 from provisioner.nested import dig
 
 Json = dict[str, Any]
@@ -53,19 +53,18 @@ class Kube:
         cls,
         server: str,
         ca_data: str | None,
-        token: Callable[[], str],
-        renew: Callable[[str], object] = lambda rejected_token: None,
+        # Takes the token that has just got a 401, if any, and a timeout that it keeps.
+        token: Callable[[str | None, float], str],
     ) -> Kube:
-        """Trust `ca_data` (base64), else public CAs. `renew` is given a token that got a 401."""
+        """Trust `ca_data` (base64), else public CAs."""
 
-        def header(rejected: str | None) -> str:
-            if rejected:
-                renew(rejected.removeprefix("Bearer "))
-            return f"Bearer {token()}"
+        def header(rejected: str | None, timeout: float) -> str:
+            with getting_a_token():
+                return f"Bearer {token(rejected and rejected.removeprefix('Bearer '), timeout)}"
 
         transport = HttpTransport(
             server,
-            lambda rejected, timeout: authenticate_within(timeout, lambda: header(rejected)),
+            header,
             environment_proxy(server),
             ca_cert_data=base64.b64decode(ca_data).decode() if ca_data else None,
         )

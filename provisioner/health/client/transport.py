@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Literal, TypeVar
 
@@ -105,9 +106,16 @@ class HttpTransport:
 
 
 def authenticate_within(seconds: float, authenticate: Callable[[], T]) -> T:
-    """Call a source of credentials. A failure that may pass becomes a `KubeError`."""
-    try:
+    """Call a source of credentials that has no timeout of its own."""
+    with getting_a_token():
         return call_within(seconds, authenticate, ProvisionError("it timed out", "transient"))
+
+
+@contextlib.contextmanager
+def getting_a_token() -> Iterator[None]:
+    """Turn a failure that may pass into a `KubeError`."""
+    try:
+        yield
     except ProvisionError as error:
         if error.error_class not in REPEATABLE:
             raise

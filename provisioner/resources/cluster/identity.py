@@ -14,7 +14,7 @@ from provisioner.engine.world import World
 from provisioner.gke.compute import path_of
 from provisioner.gke.resources import GkeCluster
 from provisioner.gke.transport import Json
-from provisioner.health import Kube
+from provisioner.health import Kube, KubeError
 from provisioner.nested import dig
 from provisioner.policy.observations import Identified, Observation
 from provisioner.runtime import Runtime
@@ -46,14 +46,19 @@ def identity_in(cluster: GkeCluster) -> ClusterIdentity:
     return ClusterIdentity(path_of(network) if network else None, cluster.created_at)
 
 
-def read_identity(world: World, cluster: GkeCluster, until: float) -> ClusterIdentity:
-    """Make the reads side by side, since a delete waits for them."""
+def read_identity(
+    world: World, cluster: GkeCluster, until: float, *, try_one_first: bool = False
+) -> ClusterIdentity:
+    """Make the reads side by side, since a delete waits for them.
+
+    A janitor cannot reach private clusters. With `try_one_first`, each costs only one connection.
+    """
     identity, runtime, began = identity_in(cluster), world.runtime, world.runtime.now()
     if not cluster.api_server:
         return identity
     # Whatever the cluster answers, that must fail neither its Up nor its delete.
     with contextlib.suppress(Exception), world.connect_kube(*cluster.api_server) as kube:
-        answers = _read_all(runtime, kube.within(until - began))
+        answers = _read_all(runtime, kube.within(until - began), try_one_first)
         identity = _with_answers(identity, answers, began)
     return identity
 
@@ -66,15 +71,21 @@ def note_meanwhile(world: World, cluster: GkeCluster) -> Callable[[], list[Obser
     return lambda: [Identified(reading.result() if reading.done() else identity_in(cluster))]
 
 
-def _read_all(runtime: Runtime, kube: Kube) -> dict[str, list[Json]]:
+def _read_all(runtime: Runtime, kube: Kube, try_one_first: bool) -> dict[str, list[Json]]:
     """Return the answers by name. One read may be forbidden or slow while the others work."""
     answers: dict[str, list[Json]] = {}
 
-    def read(name: str) -> None:
-        with contextlib.suppress(Exception):
+    def read(name: str) -> bool:
+        """Return whether the server could be reached."""
+        try:
             answers[name] = list(_READS[name](kube) or ())
+        except Exception as error:
+            return not (isinstance(error, KubeError) and error.fault == "unreachable")
+        return True
 
-    jobs = ((partial(read, name), lambda _: None) for name in _READS)
+    if try_one_first and not read("kube-system"):
+        return answers
+    jobs = ((partial(read, name), lambda _: None) for name in _READS if name not in answers)
     side_by_side(runtime, jobs, threads=len(_READS))
     return answers
 

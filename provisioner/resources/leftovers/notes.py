@@ -83,7 +83,7 @@ class Notes:
             return None
         if begun and known and known.api_server == found.details.api_server:
             return (reading, begun.result()) if wait_for(world, begun, until) else None
-        return reading, read_inside(found.details)
+        return reading, read_inside(found.details, try_one_first=True)
 
     def _was_read(self, subject: Subject, read: tuple[Reading, ClusterIdentity] | None) -> None:
         if read:

@@ -24,6 +24,20 @@ BREAKS = [
             ("disk: an unread ledger", "return unread or self.", "return self."),
         ]
     ),
+    Break(
+        "disk: read after teardown",
+        "workflows/down.py",
+        "run_before_delete(one) or leftovers",
+        "run_before_delete(one) | leftovers",
+        f"{CLEAN}::test_a_disk_that_teardown_saves_is_kept",
+    ),
+    Break(
+        "cluster: a last look that has grown old",
+        "engine/deleter.py",
+        " or reader.now() > reading.began + _FRESH_FOR",
+        "",
+        f"{CLEAN}::test_a_cluster_is_read_again_before_its_delete_if_its_volumes_took_long",
+    ),
     proof("not older than the cluster", "item.created_at >= born", "True"),
     proof("disk: the cluster's label", "creator is None and not inherited", "False"),
     proof("disk: no other creator", "creator not in (None, evidence.base32)", "False"),

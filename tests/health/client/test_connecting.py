@@ -3,11 +3,11 @@
 import base64
 import json
 import os
+import shlex
 import socket
 import ssl
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from kubernetes import client
 
 from provisioner.errors import ProvisionError, UsageError
 from provisioner.health import Kube, KubeError, api_client
+from provisioner.runs.workspace import Workspace
 from tests.support.kube_server import certificate_and_key, write_kubeconfig
 
 
@@ -36,14 +37,15 @@ def test_importing_the_package_does_not_import_the_client():
 
 
 def test_the_token_is_asked_for_before_each_request(server):
-    with server.connect(iter(["one", "two"]).__next__) as kube:
+    tokens = iter(["one", "two"])
+    with server.connect(lambda *_: next(tokens)) as kube:
         assert [kube.text("/readyz"), kube.text("/readyz")] == ["ok", "ok"]
     assert server.authorizations == ["Bearer one", "Bearer two"]
 
 
 @pytest.mark.parametrize(("error_class", "retried"), [("transient", True), ("permission", False)])
 def test_only_a_passing_token_error_is_left_to_the_wait(server, error_class, retried):
-    def token():
+    def token(rejected, timeout):
         raise ProvisionError("no luck today", error_class)
 
     with server.connect(token) as kube, pytest.raises(ProvisionError, match="no luck") as raised:
@@ -64,7 +66,7 @@ def test_a_refused_connection_is_a_network_error_without_log_noise(cluster, capl
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         url = f"https://127.0.0.1:{closed.getsockname()[1]}"
-        with Kube.connect(url, None, lambda: "dummy") as cluster.kube:
+        with Kube.connect(url, None, lambda *_: "dummy") as cluster.kube:
             error = cluster.failure()
     assert error.error_class == "network"
     assert str(error).startswith(f"cannot connect to {url}: ")
@@ -74,7 +76,9 @@ def test_a_refused_connection_is_a_network_error_without_log_noise(cluster, capl
 
 def test_a_handshake_that_hangs_is_a_connection_made():
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        kube = Kube.connect(f"https://127.0.0.1:{silent.getsockname()[1]}", None, lambda: "dummy")
+        kube = Kube.connect(
+            f"https://127.0.0.1:{silent.getsockname()[1]}", None, lambda *_: "dummy"
+        )
         assert fault_of(kube.within(60, per_request=0.1)) == "slow"
 
 
@@ -82,7 +86,7 @@ def test_a_handshake_that_hangs_is_a_connection_made():
     "ca_data", [None, base64.b64encode(certificate_and_key()[0]).decode()], ids=["public", "other"]
 )
 def test_a_server_signed_by_another_ca_gets_no_token(server, ca_data):
-    assert fault_of(Kube.connect(server.url, ca_data, lambda: "dummy")) == "untrusted"
+    assert fault_of(Kube.connect(server.url, ca_data, lambda *_: "dummy")) == "untrusted"
     assert server.authorizations == []
 
 
@@ -179,9 +183,8 @@ def reject(server, token):
 
 
 def test_a_rejected_token_is_renewed_and_the_request_repeated(server):
-    tokens = ["old", "new"]
     reject(server, "old")
-    with server.connect(lambda: tokens[0], renew=tokens.remove) as kube:
+    with server.connect(lambda rejected, _: {None: "old", "old": "new"}[rejected]) as kube:
         assert kube.text("/readyz") == "ok"
     assert server.authorizations == ["Bearer old", "Bearer new"]
 
@@ -238,9 +241,9 @@ def test_a_reply_that_trickles_in_ends_at_the_timeout(server):
 
 
 def test_a_token_source_that_hangs_is_not_blamed_on_the_cluster(server):
-    released = threading.Event()
-    assert fault_of(server.connect(released.wait).within(0.1)) == "credentials"
-    released.set()
+    hanging = shlex.join([sys.executable, "-c", "import time; time.sleep(2)"])
+    kube = Workspace(token_command=hanging).world.connect_kube(server.url, server.ca_data)
+    assert fault_of(kube.within(0.1)) == "credentials"
 
 
 def test_a_kubeconfigs_proxy_is_used(server, tmp_path):
