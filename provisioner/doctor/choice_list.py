@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from provisioner.policy.entries import pools_at, separate_choices
 from provisioner.policy.pools import Pool
+from provisioner.policy.routes.entries import pools_at, separate_choices
 from provisioner.spec import Profile
 from provisioner.state.choice import Choice
 from provisioner.state.records import PoolRoute, PoolRouteEntry, RouteEntry

@@ -9,9 +9,9 @@ from functools import cached_property, partial
 from provisioner.doctor.reads import Reads
 from provisioner.gke.client import CallError
 from provisioner.gke.transport import Json
-from provisioner.policy.entries import pools_at, separate_choices, settings_at
 from provisioner.policy.pools import Pool, hardware_of, pools_of, requested_pools, unnamed_body
-from provisioner.policy.zones import ZonesOffering, zones_for
+from provisioner.policy.routes.entries import pools_at, separate_choices, settings_at
+from provisioner.policy.routes.zones import ZonesOffering, zones_for
 from provisioner.spec import Place, Profile, Settings, expand_places, known_zones, region_of
 from provisioner.spec.values.locations import is_wildcard
 from provisioner.state.records import PoolRoute, PoolRouteEntry, RouteEntry

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from provisioner.errors import ErrorClass
-from provisioner.policy.failures import explained
+from provisioner.policy.failover.failures import explained
 from provisioner.state.choice import Choice, supplies
 from provisioner.state.records import AttemptRecord, PoolRecord, ResourceRecord, RunRecord
 

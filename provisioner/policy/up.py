@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from provisioner.policy.dependencies import uses_are_running
-from provisioner.policy.failover import fail_over
-from provisioner.policy.failures import failure_of
-from provisioner.policy.groups import Group
-from provisioner.policy.obstacles import Obstacles
+from provisioner.policy.failover.failures import failure_of
+from provisioner.policy.failover.groups import Group
+from provisioner.policy.failover.next_attempt import fail_over
+from provisioner.policy.failover.next_pool_try import ready_unchecked_pools
+from provisioner.policy.failover.obstacles import Obstacles
 from provisioner.policy.outcomes import Ending, NewExpiry, move_expiry, roll_back
-from provisioner.policy.pool_failover import ready_unchecked_pools
 from provisioner.policy.sends import SendState, record_sends
 from provisioner.policy.update.layout import with_layouts
 from provisioner.state.records import BaseClusterRecord, Key, RunRecord

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from provisioner.durations import format_duration
 from provisioner.errors import Failure
-from provisioner.policy.attempts import stockout_evidence
-from provisioner.policy.failures import explained
-from provisioner.policy.stockout_notes import found_empty
+from provisioner.policy.failover.attempts import stockout_evidence
+from provisioner.policy.failover.failures import explained
+from provisioner.policy.routes.stockout_notes import found_empty
 from provisioner.results import Event, EventKind
 from provisioner.state.choice import Choice, request_in_words
 from provisioner.state.records import (

@@ -31,7 +31,6 @@ from provisioner.state.records import Key, RunRecord
 from provisioner.state.store import Hold, Release
 from provisioner.workflows.background_sweep import start_sweep
 from provisioner.workflows.down import down
-from provisioner.workflows.giving_up import UpControl
 from provisioner.workflows.lease import LeaseHolder, refuse_keeping
 from provisioner.workflows.release import without_released
 from provisioner.workflows.spares.claim import Claimant
@@ -43,7 +42,8 @@ from provisioner.workflows.start import (
     find_updatable,
     hold_run,
 )
-from provisioner.workflows.up import up
+from provisioner.workflows.up.giving_up import UpControl
+from provisioner.workflows.up.steps import up
 
 __all__ = ["Keep", "Session", "SpecSource", "UpOptions", "refuse_keeping"]
 

@@ -11,11 +11,11 @@ from dataclasses import replace
 from provisioner.gke.endpoint import COMPUTE, host_for
 from provisioner.gke.resources import Address
 from provisioner.gke.transport import Json
-from provisioner.policy.entries import pools_at, separate_choices, settings_at
 from provisioner.policy.names import unique_name, unique_pool_name
 from provisioner.policy.networks import add_parts
 from provisioner.policy.outcomes import expiry_after
-from provisioner.policy.zones import expand
+from provisioner.policy.routes.entries import pools_at, separate_choices, settings_at
+from provisioner.policy.routes.zones import expand
 from provisioner.resources.cluster.request import body_for
 from provisioner.resources.network.request import collection_of, request_body
 from provisioner.resources.pool.request import request_body as pool_request_body

@@ -10,10 +10,10 @@ from provisioner.durations import format_duration
 from provisioner.engine.world import World
 from provisioner.errors import ProvisionError
 from provisioner.gke.client import CallError, Gke
-from provisioner.policy import routes
-from provisioner.policy.entries import pool_named
 from provisioner.policy.pools import Pool, hardware_of
-from provisioner.policy.zones import expand, pool_route
+from provisioner.policy.routes import order
+from provisioner.policy.routes.entries import pool_named
+from provisioner.policy.routes.zones import expand, pool_route
 from provisioner.spec import Profile, Spec, known_zones
 from provisioner.state.board import Stockout
 from provisioner.state.records import PoolRoute, ProfileRecord, RouteEntry
@@ -29,7 +29,7 @@ def plan_routes(world: World, spec: Spec, projects: Mapping[str, str]) -> tuple[
             message = f"{profile.name}: no zone of {where} is up and offers its machines."
             raise ProvisionError(message, "unsupported_location")
         draw = world.runtime.random.random
-        expanded = [routes.with_pools_ordered(profile, one, board, draw) for one in expanded]
+        expanded = [order.with_pools_ordered(profile, one, board, draw) for one in expanded]
         route = _ordered(world, profile, expanded, board)
         records.append(ProfileRecord(profile.name, project, tuple(route)))
     return tuple(records)
@@ -49,7 +49,7 @@ class PoolRouter:
             where = f"no zone that suits {entry.location} is up and offers the machines of"
             raise ProvisionError(f"{profile.name}: {where} pool {name}.", "unsupported_location")
         entry = replace(entry, pools=(route,))
-        return routes.with_pools_ordered(profile, entry, self._board(), self._draw).pools[0]
+        return order.with_pools_ordered(profile, entry, self._board(), self._draw).pools[0]
 
 
 def _offering(world: World, spec: Spec) -> Callable[[str, str, Sequence[Pool]], Sequence[str]]:
@@ -78,16 +78,16 @@ def _zones(
 
 
 def _ordered(
-    world: World, profile: Profile, route: routes.Route, board: Sequence[Stockout]
-) -> routes.Route:
-    def draws() -> routes.Draws:
+    world: World, profile: Profile, route: order.Route, board: Sequence[Stockout]
+) -> order.Route:
+    def draws() -> order.Draws:
         return {entry: world.runtime.random.random() for entry in route}
 
     if profile.shuffle:
-        route = routes.shuffled(profile, route, draws())
-    if not (notes := routes.recent_stockouts(profile, route, board)):
+        route = order.shuffled(profile, route, draws())
+    if not (notes := order.recent_stockouts(profile, route, board)):
         return route
-    ordered = routes.around_stockouts(profile, route, notes, draws())
+    ordered = order.around_stockouts(profile, route, notes, draws())
     for position, entry in enumerate(ordered):
         before = entry.index_before_board
         if before is not None and before < position and (note := notes.get(route[before])):

@@ -12,9 +12,9 @@ from provisioner.engine.loop import Loop
 from provisioner.engine.workers import Lane
 from provisioner.engine.world import World
 from provisioner.errors import Failure
-from provisioner.policy.attempts import stockout_evidence
-from provisioner.policy.failures import evidence_of
-from provisioner.policy.stockout_notes import bears_on, found_empty
+from provisioner.policy.failover.attempts import stockout_evidence
+from provisioner.policy.failover.failures import evidence_of
+from provisioner.policy.routes.stockout_notes import bears_on, found_empty
 from provisioner.state.board import Stockout, read_board, update_board
 from provisioner.state.choice import Choice
 from provisioner.state.ledger import Ledger

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from provisioner.policy.groups import Group
+from provisioner.policy.failover.groups import Group
 from provisioner.policy.outcomes import as_time
 from provisioner.policy.ownership import Found, owner_of
 from provisioner.policy.sends import needs_send

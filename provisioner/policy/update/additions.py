@@ -9,17 +9,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from provisioner.errors import Failure
-from provisioner.policy.entries import entry_in, separate_choices
-from provisioner.policy.failures import failure_of
-from provisioner.policy.groups import Group
-from provisioner.policy.outcomes import doom
-from provisioner.policy.pool_failover import (
+from provisioner.policy.failover.failures import failure_of
+from provisioner.policy.failover.groups import Group
+from provisioner.policy.failover.next_pool_try import (
     doom_redundant_tries,
     ready_unchecked_pools,
     start_next_try,
 )
-from provisioner.policy.pool_tries import PoolTries
+from provisioner.policy.failover.pool_tries import PoolTries
+from provisioner.policy.outcomes import doom
 from provisioner.policy.pools import Pool
+from provisioner.policy.routes.entries import entry_in, separate_choices
 from provisioner.policy.sends import SendState, record_sends
 from provisioner.policy.update.progress import is_whole
 from provisioner.spec import Profile

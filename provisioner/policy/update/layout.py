@@ -8,7 +8,7 @@ from itertools import chain, repeat
 from typing import Any
 
 from provisioner.nested import dig
-from provisioner.policy.entries import entry_in, pools_at, separate_body
+from provisioner.policy.routes.entries import entry_in, pools_at, separate_body
 from provisioner.spec import Profile, SeparatePool, Spec, implied_gpus, tpu_chips
 from provisioner.spec.digests import locations_digest
 from provisioner.spec.reading.section import fingerprint

@@ -12,9 +12,9 @@ from provisioner.errors import Failure, ProvisionError
 from provisioner.gke import labels
 from provisioner.gke.client import CallError
 from provisioner.gke.transport import Json
-from provisioner.policy.entries import entry_in, settings_at
 from provisioner.policy.names import node_tag
 from provisioner.policy.outcomes import INTERRUPTED
+from provisioner.policy.routes.entries import entry_in, settings_at
 from provisioner.spec import Profile, Release, Settings, choose_release, cluster_body
 from provisioner.state.records import ClusterRecord, ResourceRecord, RunRecord
 

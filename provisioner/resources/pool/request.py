@@ -5,8 +5,8 @@ from __future__ import annotations
 from provisioner.gke import labels
 from provisioner.gke.transport import Json
 from provisioner.nested import merge
-from provisioner.policy.entries import entry_in, nodes_of, separate_body, settings_at
 from provisioner.policy.names import node_tag
+from provisioner.policy.routes.entries import entry_in, nodes_of, separate_body, settings_at
 from provisioner.spec import NodePool, Profile
 from provisioner.state.records import PoolRecord, RunRecord
 

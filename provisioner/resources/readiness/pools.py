@@ -9,7 +9,7 @@ from provisioner.engine.loop import Loop
 from provisioner.engine.workers import Lane
 from provisioner.errors import ProvisionError
 from provisioner.gke.resources import GkeCluster
-from provisioner.policy.failures import failure_of
+from provisioner.policy.failover.failures import failure_of
 from provisioner.policy.observations import Observation, Ready
 from provisioner.resources.cluster.commands import ClusterTask
 from provisioner.resources.cluster.tracking import cluster_around

@@ -26,8 +26,8 @@ from provisioner.resources.cluster.request import settings_of
 from provisioner.spec import Spec
 from provisioner.state.records import ClusterRecord, RunRecord
 from provisioner.workflows.check import all_or_first_failure, read_afresh, survey
-from provisioner.workflows.giving_up import UpControl
 from provisioner.workflows.stocks import QUICK_POLL, QUICK_TRIES
+from provisioner.workflows.up.giving_up import UpControl
 
 # A cluster's own workloads may still be starting for this many seconds after its create has ended.
 _STARTING = 60.0

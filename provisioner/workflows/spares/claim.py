@@ -11,7 +11,7 @@ from provisioner.durations import format_duration
 from provisioner.engine.deadlines import wait_for
 from provisioner.engine.world import World
 from provisioner.errors import REPEATABLE, Failure
-from provisioner.policy.groups import groups_of
+from provisioner.policy.failover.groups import groups_of
 from provisioner.policy.outcomes import INTERRUPTED
 from provisioner.policy.spares import adoption, match, slots
 from provisioner.policy.spares.offers import Offer, Shown, offer_for, why_none
@@ -22,7 +22,6 @@ from provisioner.state.ledger import Ledger
 from provisioner.state.records import RunRecord
 from provisioner.state.spares import Slot, SpareRecord, update_slot
 from provisioner.state.store import StoreError
-from provisioner.workflows.giving_up import UpControl
 from provisioner.workflows.spares.check import SpareCheck
 from provisioner.workflows.spares.move_to_run import move_own_claims
 from provisioner.workflows.spares.restock import Restock, Taken
@@ -33,6 +32,7 @@ from provisioner.workflows.stocks import (
     read_stocks,
     silent_locations,
 )
+from provisioner.workflows.up.giving_up import UpControl
 
 # In seconds: how long a job waits for the store in all, and for GKE to show the spares.
 _STORE_BUDGET, _GKE_TIMEOUT = 2.0, 5.0

@@ -28,11 +28,11 @@ from provisioner.state.spares import (
 )
 from provisioner.state.store import HeldError, Hold
 from provisioner.workflows.down import down
-from provisioner.workflows.giving_up import UpControl
 from provisioner.workflows.routes import plan_routes
 from provisioner.workflows.spares.check import SpareCheck
 from provisioner.workflows.start import Started, UpOptions, hold_run
-from provisioner.workflows.up import up
+from provisioner.workflows.up.giving_up import UpControl
+from provisioner.workflows.up.steps import up
 
 # These failures of a check say more about the process that made it than about the spare.
 _NOT_THE_SPARES_FAULT = {"network", "permission", "timeout", "interrupted", *REPEATABLE}

@@ -13,8 +13,8 @@ from provisioner.engine.poller import Poller
 from provisioner.engine.sender import Sender
 from provisioner.errors import REPEATABLE, ProvisionError
 from provisioner.policy.call_state import Reading
-from provisioner.policy.entries import entry_in
-from provisioner.policy.rounds import POLLS_PER_PAUSE
+from provisioner.policy.failover.rounds import POLLS_PER_PAUSE
+from provisioner.policy.routes.entries import entry_in
 from provisioner.policy.update import additions
 from provisioner.resources import new_loop
 from provisioner.resources.cluster.diagnostics import Diagnostics

@@ -18,13 +18,13 @@ _BREAKS = [
     ),
     (
         "`creating` never overwrites `ready`",
-        "workflows/check_again.py",
+        "workflows/up/check_again.py",
         _CHECK,
         _OVERWRITE + _CHECK,
     ),
     (
         "a holder that is cut off does not roll back from memory",
-        "workflows/giving_up.py",
+        "workflows/up/giving_up.py",
         'run.state == "creating" and self.may_decide() and not may_be_in_use',
         'run.state == "creating"',
     ),

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from provisioner.gke.classification import is_cluster_limit, zones_with_capacity
-from provisioner.policy.failures import evidence_of
-from provisioner.policy.groups import Group
-from provisioner.policy.pool_tries import pools_in
+from provisioner.policy.failover.failures import evidence_of
+from provisioner.policy.failover.groups import Group
+from provisioner.policy.failover.pool_tries import pools_in
+from provisioner.policy.failover.quota import needs_no_less
 from provisioner.policy.pools import Pool
-from provisioner.policy.quota import needs_no_less
 from provisioner.spec import region_of
 from provisioner.state.records import AttemptRecord, RunRecord
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from provisioner.gke.zones import is_ai_zone
-from provisioner.policy.entries import pools_at, separate_choices
 from provisioner.policy.pools import Pool, requested_pools
+from provisioner.policy.routes.entries import pools_at, separate_choices
 from provisioner.spec import Place, Profile, SeparatePool, expand_places, is_zone, region_of
 from provisioner.state.records import PoolRoute, PoolRouteEntry, RouteEntry
 

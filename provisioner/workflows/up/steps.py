@@ -15,7 +15,7 @@ from provisioner.errors import Failure
 from provisioner.gke.resources import GkeCluster
 from provisioner.policy import up as policy
 from provisioner.policy.deletes import CLEANUP_TIMEOUT, WaitUntil, goes_with_its_project
-from provisioner.policy.groups import groups_of, winners
+from provisioner.policy.failover.groups import groups_of, winners
 from provisioner.policy.outcomes import Ending, as_time
 from provisioner.resources import new_loop
 from provisioner.resources.cluster.claim_labels import ClaimLabels
@@ -29,12 +29,12 @@ from provisioner.results import Cleanup
 from provisioner.spec import Spec
 from provisioner.state.ledger import Edit
 from provisioner.state.records import BaseClusterRecord, Key, ResourceRecord, RunRecord
-from provisioner.workflows.check_again import check_again
-from provisioner.workflows.giving_up import GivingUp, UpControl
-from provisioner.workflows.hand_over import HandOver
-from provisioner.workflows.obstacles import ObstacleWatch
 from provisioner.workflows.start import Started, UpOptions
 from provisioner.workflows.stockout_board import BoardWriter
+from provisioner.workflows.up.check_again import check_again
+from provisioner.workflows.up.giving_up import GivingUp, UpControl
+from provisioner.workflows.up.hand_over import HandOver
+from provisioner.workflows.up.obstacles import ObstacleWatch
 from provisioner.workflows.update.steps import update_pools
 
 

@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 
 from provisioner.errors import Failure
-from provisioner.policy.groups import Group
+from provisioner.policy.failover.groups import Group
 from provisioner.state.records import Pause, RunRecord
 
 POLLS_PER_PAUSE = 24

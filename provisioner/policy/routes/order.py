@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from provisioner.policy.entries import pools_at, separate_choices
 from provisioner.policy.pools import Pool, choices_of
-from provisioner.policy.stockout_notes import bears_on
+from provisioner.policy.routes.entries import pools_at, separate_choices
+from provisioner.policy.routes.stockout_notes import bears_on
 from provisioner.spec import Profile, region_of
 from provisioner.state.board import Stockout
 from provisioner.state.records import PoolRoute, PoolRouteEntry, RouteEntry

@@ -20,8 +20,8 @@ from provisioner.resources.cluster.diagnostics import save_diagnostics
 from provisioner.spec import Spec
 from provisioner.state.records import BaseClusterRecord, RunRecord
 from provisioner.workflows.check import all_or_first_failure, read_afresh, survey
-from provisioner.workflows.hand_over import HAND_OVER_GRACE, hand_over
 from provisioner.workflows.start import Started, UpOptions
+from provisioner.workflows.up.hand_over import HAND_OVER_GRACE, hand_over
 
 Clusters = Mapping[BaseClusterRecord, GkeCluster]
 

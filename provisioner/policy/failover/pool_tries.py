@@ -9,7 +9,7 @@ from functools import cached_property
 from provisioner.durations import format_duration
 from provisioner.errors import REPEATABLE, Failure
 from provisioner.gke.classification import zones_with_capacity
-from provisioner.policy.failures import (
+from provisioner.policy.failover.failures import (
     evidence_of,
     explained,
     failure_of,
@@ -17,10 +17,10 @@ from provisioner.policy.failures import (
     is_worth_repeating,
     named,
 )
-from provisioner.policy.groups import Group
-from provisioner.policy.obstacles import own_clusters_in_the_way
+from provisioner.policy.failover.groups import Group
+from provisioner.policy.failover.obstacles import own_clusters_in_the_way
+from provisioner.policy.failover.quota import needs_no_less
 from provisioner.policy.pools import Pool
-from provisioner.policy.quota import needs_no_less
 from provisioner.state.records import (
     AttemptRecord,
     PoolRecord,

@@ -18,8 +18,8 @@ from provisioner.policy.up import HandedOver
 from provisioner.resources.cluster.tracking import tracked_clusters
 from provisioner.resources.readiness.clusters import ReadinessChecks
 from provisioner.state.records import RunRecord
-from provisioner.workflows.hand_over import HAND_OVER_GRACE, HandOver
 from provisioner.workflows.start import Started
+from provisioner.workflows.up.hand_over import HAND_OVER_GRACE, HandOver
 
 # Up gives up on a store whose writes have failed for this many polls. One that does not answer
 # at all gets at least the seconds too.

@@ -19,7 +19,7 @@ from provisioner.engine.world import World
 from provisioner.errors import ProvisionError
 from provisioner.gke.client import CallError
 from provisioner.policy.deletes import is_doomed_or_expired
-from provisioner.policy.obstacles import Obstacles, may_hold, refusals
+from provisioner.policy.failover.obstacles import Obstacles, may_hold, refusals
 from provisioner.state.ledger import Ledger, open_run_ids, read_run
 from provisioner.state.records import AttemptRecord, ResourceRecord, RunRecord
 from provisioner.workflows.stocks import read_stocks

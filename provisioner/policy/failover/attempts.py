@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from provisioner.errors import REPEATABLE, Failure
 from provisioner.policy.dependencies import dependencies_of
-from provisioner.policy.failures import (
+from provisioner.policy.failover.failures import (
     evidence_of,
     explained,
     failure_of,
@@ -15,11 +15,15 @@ from provisioner.policy.failures import (
     is_worth_repeating,
     named,
 )
-from provisioner.policy.groups import Group
-from provisioner.policy.next_location import tried_early, untried
-from provisioner.policy.obstacles import Obstacles, blocked_by_own_clusters, other_runs_in_the_way
-from provisioner.policy.pool_tries import pools_in
-from provisioner.policy.rounds import may_go_round
+from provisioner.policy.failover.groups import Group
+from provisioner.policy.failover.next_location import tried_early, untried
+from provisioner.policy.failover.obstacles import (
+    Obstacles,
+    blocked_by_own_clusters,
+    other_runs_in_the_way,
+)
+from provisioner.policy.failover.pool_tries import pools_in
+from provisioner.policy.failover.rounds import may_go_round
 from provisioner.spec import is_zone
 from provisioner.state.records import AttemptRecord, RunRecord
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from provisioner.errors import Failure
 from provisioner.gke.classification import matches_any, without_names
-from provisioner.policy.entries import pools_at, separate_choices
 from provisioner.policy.pools import Pool
+from provisioner.policy.routes.entries import pools_at, separate_choices
 from provisioner.spec import Profile, Spec
 from provisioner.state.records import AttemptRecord, BaseClusterRecord, RunRecord
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Container
 from dataclasses import replace
 
-from provisioner.policy.failures import evidence_of, failure_of
+from provisioner.policy.failover.failures import evidence_of, failure_of
+from provisioner.policy.failover.pool_tries import PoolTries
 from provisioner.policy.names import token_for, unique_pool_name
 from provisioner.policy.outcomes import doom
-from provisioner.policy.pool_tries import PoolTries
 from provisioner.state.records import Cause, Key, PoolRecord, RunRecord
 
 

@@ -11,18 +11,22 @@ from functools import partial
 
 from provisioner.durations import format_duration
 from provisioner.errors import Failure
-from provisioner.policy.attempts import is_suspected, may_repeat, settle_attempts
-from provisioner.policy.entries import settings_at
-from provisioner.policy.groups import Group, is_failed_spare
+from provisioner.policy.failover.attempts import is_suspected, may_repeat, settle_attempts
+from provisioner.policy.failover.groups import Group, is_failed_spare
+from provisioner.policy.failover.next_location import untried
+from provisioner.policy.failover.next_pool_try import doom_redundant_tries, start_next_try
+from provisioner.policy.failover.obstacles import (
+    Obstacles,
+    other_runs_in_the_way,
+    own_clusters_in_the_way,
+)
+from provisioner.policy.failover.pool_tries import PoolTries, pools_in
+from provisioner.policy.failover.rounds import in_current_round, is_pausing, may_go_round, pause
 from provisioner.policy.names import token_for, unique_name
 from provisioner.policy.networks import add_parts, doom_redundant_parts
-from provisioner.policy.next_location import untried
-from provisioner.policy.obstacles import Obstacles, other_runs_in_the_way, own_clusters_in_the_way
 from provisioner.policy.outcomes import doom, fail
-from provisioner.policy.pool_failover import doom_redundant_tries, start_next_try
-from provisioner.policy.pool_tries import PoolTries, pools_in
 from provisioner.policy.pools import choices_of
-from provisioner.policy.rounds import in_current_round, is_pausing, may_go_round, pause
+from provisioner.policy.routes.entries import settings_at
 from provisioner.state.choice import request_in_words
 from provisioner.state.records import (
     AttemptRecord,

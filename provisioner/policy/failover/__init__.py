@@ -1,0 +1,1 @@
+"""When a group of clusters, or one pool, has failed and what it tries next."""

@@ -1,0 +1,1 @@
+"""Which locations and choices a run will try, and in which order."""

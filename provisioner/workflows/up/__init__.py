@@ -1,0 +1,1 @@
+"""Up, whose steps are in `steps.py`, and the parts that only it uses."""
