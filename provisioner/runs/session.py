@@ -22,10 +22,11 @@ from provisioner.resources.cluster.lost_nodes import report_lost_nodes
 from provisioner.results import Cleanup, CleanupError, ExhaustedError, Run, UpError, up_error
 from provisioner.runs import pointers
 from provisioner.runs.kubeconfigs import forget_clusters, run_in
+from provisioner.runs.sign_in import keep_token_fresh, sign_in
 from provisioner.runs.waiting import await_result, interrupted
 from provisioner.runs.which_run import file_of, run_id_for_up, run_id_for_update
 from provisioner.runs.workspace import StrPath, Workspace, named_run
-from provisioner.spec import Spec, lint, load_spec
+from provisioner.spec import Spec, load_spec
 from provisioner.state.ledger import Ledger
 from provisioner.state.records import Key, RunRecord
 from provisioner.state.store import Hold, Release
@@ -50,7 +51,6 @@ __all__ = ["Keep", "Session", "SpecSource", "UpOptions", "refuse_keeping"]
 SpecSource = StrPath | Mapping[str, Any] | Spec
 Keep = Literal["never", "on-failure", "always", "reuse"]
 
-_TOKEN_CHECK = 20.0
 # A hold that cannot be released in this time lapses by itself. One that has lapsed already gets
 # the shorter time, since the store has not been answering.
 _RELEASE_TIMEOUT, _RELEASE_TIMEOUT_IF_LAPSED = 2.0, 0.5
@@ -272,7 +272,10 @@ class Session:
     def _start(self, spec: Spec, began: float) -> Started:
         """Take every step that comes before the first create. The last writes the ledger."""
         world = self._world
-        projects = self._sign_in(spec)
+        if self._options.kubeconfig:
+            # A file that is no kubeconfig is refused now, and not once the clusters are ready.
+            read_kubeconfig(self._options.kubeconfig)
+        projects = sign_in(self.workspace, spec)
         began = self._set_clock(spec, began)
         run_id = self._run_id or self._choose_id(spec, projects)
         hold = self._hold_run(spec, run_id)
@@ -289,23 +292,6 @@ class Session:
         ledger = begin_run(world, run_id, spec, projects, self._write_pointer, lease, stocks)
         return Started(ledger, hold, resumed=False, began=began)
 
-    def _sign_in(self, spec: Spec) -> dict[str, str]:
-        """Get a token, say as whom and with what warnings, and return each profile's project."""
-        world = self._world
-        if self._options.kubeconfig:
-            # A file that is no kubeconfig is refused now, and not once the clusters are ready.
-            read_kubeconfig(self._options.kubeconfig)
-        projects = self.workspace.projects_of(spec)
-        world.transport().authenticate()
-        who = f" as {world.identity.principal}" if world.identity.principal else ""
-        named = "from Boskos" if spec.boskos else ", ".join(sorted(set(projects.values())))
-        world.say("started", f"project {named}{who}")
-        for notice in spec.notices:
-            world.say("notice", notice)
-        for finding in lint(spec):
-            world.say("warning", f"{finding.message} [{finding.id}]")
-        return projects
-
     def _set_clock(self, spec: Spec, began: float) -> float:
         """Move the clock to Google's time, and return `began` as that clock would have shown it."""
         deadline = began + max(spec.timeout, SHORTEST_TIMEOUT)
@@ -317,19 +303,9 @@ class Session:
     def _hold_run(self, spec: Spec, run_id: str) -> Hold:
         self._hold = hold = hold_run(self._world, run_id, spec)
         self._releases.append(hold.release)
-        self._keep_token_fresh()
+        if stop_renewing := keep_token_fresh(self._world):
+            self._releases.append(stop_renewing)
         return hold
-
-    def _keep_token_fresh(self) -> None:
-        """After a signal there is no time to get one, however long the tests have been running."""
-
-        def renew() -> None:
-            with contextlib.suppress(ProvisionError):
-                self._world.identity.token(lasting=3 * _TOKEN_CHECK)
-
-        needed = not self._world.identity.anonymous
-        if needed and (end := self._world.runtime.repeat(renew, _TOKEN_CHECK)):
-            self._releases.append(end)
 
     def _choose_id(self, spec: Spec, projects: Mapping[str, str]) -> str:
         workspace, spec_file = self.workspace, self.spec_file
