@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from provisioner.durations import format_duration
 from provisioner.errors import Failure
 from provisioner.policy.failover.attempts import stockout_evidence
-from provisioner.policy.failover.failures import explained
 from provisioner.policy.routes.stockout_notes import found_empty
 from provisioner.results import Event, EventKind
 from provisioner.state.choice import Choice, request_in_words
@@ -23,6 +22,7 @@ from provisioner.state.records import (
     ResourceRecord,
     RunRecord,
 )
+from provisioner.state.records.causes import explained
 from provisioner.text import single_line
 
 _WHY: dict[Cause, str] = {

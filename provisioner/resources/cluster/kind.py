@@ -9,9 +9,8 @@ from functools import cached_property
 
 from provisioner.engine.kind import Listed, Progress
 from provisioner.engine.world import World
-from provisioner.errors import Failure
 from provisioner.gke import labels
-from provisioner.gke.classification import classify, has_causes
+from provisioner.gke.classification import has_causes
 from provisioner.gke.client import CallError, Gke, TooLate
 from provisioner.gke.resources import Address, GkeCluster
 from provisioner.gke.transport import Json
@@ -19,7 +18,7 @@ from provisioner.nested import dig
 from provisioner.policy.ownership import Found, owner_of
 from provisioner.policy.pools import pools_of
 from provisioner.resources.cluster.request import Releases, request_body
-from provisioner.resources.final_error import with_missing_machines
+from provisioner.resources.create_errors import CreateErrors
 from provisioner.spec import Spec
 from provisioner.state.choice import Choice
 from provisioner.state.records import BaseClusterRecord, ClusterRecord, Placement, RunRecord
@@ -67,15 +66,9 @@ class ClusterKind:
         operation = self._gke.operation(at, name) if name else self._gke.create_operation(at)
         if operation is None:
             return None
-        failure = evidence = None
-        if not operation.done:
-            evidence = self._evidence(record, operation.json)
-        elif has_causes(operation.json):
-            conditions = _conditions(found.details) if found else {}
-            failure = self._classify(record, {**operation.json, **conditions})
-            pools = found.details.unmarked_pools if found else ()
-            failure = with_missing_machines(self._gke, record, failure, pools)
-        return Progress(operation.name, operation.done, failure, evidence, operation)
+        conditions = _conditions(found.details) if found else {}
+        pools = found.details.unmarked_pools if found else ()
+        return self._errors(record).progress(self._gke, operation, conditions, pools)
 
     def delete(self, run: RunRecord, record: ClusterRecord, found: Found) -> str:
         try:
@@ -118,21 +111,14 @@ class ClusterKind:
             reachable=cluster.api_server is not None,
             version=cluster.version,
             placement=replace(placement_of(cluster), pools=_own_pools(cluster)),
-            failure=self._classify(record, conditions) if broken else None,
-            evidence=self._evidence(record, conditions) if creating else None,
+            failure=self._errors(record).failure(conditions) if broken else None,
+            evidence=self._errors(record).new_evidence(conditions) if creating else None,
             details=cluster,
         )
 
-    def _evidence(self, record: ClusterRecord, reply: Json) -> str | None:
-        if record.evidence or not has_causes(reply):
-            return None
-        failure = self._classify(record, reply)
-        return failure.message if failure.error_class == "stockout" else None
-
-    def _classify(self, record: ClusterRecord, reply: Json) -> Failure:
-        profile = self._profiles.get(record.profile)
-        patterns = profile.retry_patterns if profile else ()
-        return classify(reply, names=(record.project, record.name), patterns=patterns)
+    def _errors(self, record: ClusterRecord) -> CreateErrors:
+        profile, names = self._profiles.get(record.profile), (record.project, record.name)
+        return CreateErrors(record, names, profile.retry_patterns if profile else ())
 
 
 def address(record: ClusterRecord) -> Address:

@@ -8,9 +8,7 @@ from provisioner.gke.resources import Address, GkeCluster
 from provisioner.nested import dig
 from provisioner.policy.ownership import Found
 from provisioner.resources.cluster.kind import placement_of
-from provisioner.state.records import (
-    ExistingClusterRecord,
-)
+from provisioner.state.records import ExistingClusterRecord
 
 
 class ExistingClusterKind:
@@ -40,8 +38,8 @@ class ExistingClusterKind:
 
 def status_of(cluster: GkeCluster) -> str:
     """GKE may put a whole cluster in ERROR for one job's failed pool, which stops no other job."""
-    excused = any(pool.failed for pool in cluster.pools) and not cluster.impaired
-    return "DEGRADED" if cluster.status == "ERROR" and excused else cluster.status
+    excused = cluster.status == "ERROR" and cluster.own_status == "RUNNING"
+    return "DEGRADED" if excused else cluster.status
 
 
 def why_unusable(cluster: GkeCluster) -> Failure | None:

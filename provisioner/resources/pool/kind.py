@@ -11,12 +11,11 @@ from provisioner.engine.kind import Listed, Progress
 from provisioner.engine.world import World
 from provisioner.errors import Failure
 from provisioner.gke import labels
-from provisioner.gke.classification import classify, has_causes
 from provisioner.gke.client import Gke, TooLate
 from provisioner.gke.resources import Address, GkeCluster, GkePool
 from provisioner.gke.transport import Json
 from provisioner.policy.ownership import Found
-from provisioner.resources.final_error import with_missing_machines
+from provisioner.resources.create_errors import CreateErrors
 from provisioner.resources.pool.request import request_body
 from provisioner.resources.pool.workloads import require_no_workloads
 from provisioner.spec import Spec
@@ -70,14 +69,8 @@ class PoolKind:
         operation = gke.operation(at, name) if name else gke.create_operation(at, record.name)
         if operation is None:
             return None
-        failure = evidence = None
-        if not operation.done:
-            evidence = self._evidence(record, operation.json)
-        elif has_causes(operation.json):
-            conditions = _conditions(found.details) if found else {}
-            failure = self._classify(record, {**operation.json, **conditions})
-            failure = with_missing_machines(gke, record, failure, [found.details] if found else ())
-        return Progress(operation.name, operation.done, failure, evidence, operation)
+        conditions, pools = (_conditions(found.details), [found.details]) if found else ({}, [])
+        return self._errors(record).progress(gke, operation, conditions, pools)
 
     def cancel(self, run: RunRecord, record: PoolRecord, found: Found) -> None:
         self._refuse_if_it_has_workloads(run, record, found)
@@ -113,7 +106,7 @@ class PoolKind:
         failure = None
         if pool.failed:
             unexplained = Failure("unknown", f"Its status is {pool.status}.", symptom=True)
-            failure = self._classify(record, conditions) if conditions else unexplained
+            failure = self._errors(record).failure(conditions) if conditions else unexplained
         return Found(
             # GKE gives a pool no id and no time of creation.
             id=None,
@@ -124,20 +117,14 @@ class PoolKind:
             version=pool.json.get("version") or None,
             zones=tuple(pool.json.get("locations", ())),
             failure=failure,
-            evidence=self._evidence(record, conditions) if creating else None,
+            evidence=self._errors(record).new_evidence(conditions) if creating else None,
             details=pool,
         )
 
-    def _evidence(self, record: PoolRecord, reply: Json) -> str | None:
-        if record.evidence or not has_causes(reply):
-            return None
-        failure = self._classify(record, reply)
-        return failure.message if failure.error_class == "stockout" else None
-
-    def _classify(self, record: PoolRecord, reply: Json) -> Failure:
+    def _errors(self, record: PoolRecord) -> CreateErrors:
         profile = self._profiles.get(record.profile)
         names = record.project, record.cluster, record.name
-        return classify(reply, names=names, patterns=profile.retry_patterns if profile else ())
+        return CreateErrors(record, names, profile.retry_patterns if profile else ())
 
 
 def cluster_address(record: PoolRecord) -> Address:
