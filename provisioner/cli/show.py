@@ -18,8 +18,10 @@ from provisioner.errors import ProvisionError
 from provisioner.text import printable
 
 if TYPE_CHECKING:
+    from provisioner.ci.notes import Resource
     from provisioner.results import Run
     from provisioner.runs.workspace import Workspace
+    from provisioner.state.records import ResourceRecord
 
 
 def expires_in(expires_at: int | None, workspace: Workspace) -> str:
@@ -40,7 +42,7 @@ def status(
 ) -> None:
     """Show this directory's runs, or the one named, as Google has them now."""
     from provisioner.ci.documents import cluster_document, run_document
-    from provisioner.ci.notes import Resource, lease_note
+    from provisioner.ci.notes import lease_note
     from provisioner.results import Cluster
     from provisioner.runs.kubeconfigs import run_in
     from provisioner.runs.operations import status_of_runs
@@ -61,13 +63,14 @@ def status(
         more = {"vanished": list(map(cluster_document, vanished))}
         names = {"unconfirmed": [one.name for one in unconfirmed]}
         output.document["runs"].append(run_document(run) | more | names)
-        notes = {c.address: " (stockout)" for c in record.clusters if c.evidence and c.creating}
-        notes |= {one.address: " (unconfirmed)" for one in unconfirmed}
+        starving = [one for one in record.clusters if one.evidence and one.creating]
+        notes = {_row_of(one): " (stockout)" for one in starving}
+        notes |= {_row_of(one): " (unconfirmed)" for one in unconfirmed}
         shown: list[Resource] = [*run.clusters, *vanished, *run.pending_cleanup]
         shown += [*run.deleting, *run.unwanted_pools, *run.networks]
         head = run.id, run.state, expires_in(run.expires_at, workspace) if shown else "-"
         for one in shown:
-            state = one.state + notes.get((one.project, one.location, one.name), "")
+            state = one.state + notes.get(_row_of(one), "")
             context = one.context if isinstance(one, Cluster) else "-"
             rows.append((*head, context, one.name, one.location, state))
         rows += [] if shown else [(*head, "-", "-", "-", "-")]
@@ -86,6 +89,10 @@ def status(
             output.result(printable(f"{run.id}: {lease_note(run.lease)}"))
     if problems:
         raise ProvisionError("\n".join(problems))
+
+
+def _row_of(one: Resource | ResourceRecord) -> tuple[str, str, str]:
+    return one.project, one.location, one.name
 
 
 @click.command(short_help="Print shell variables that lead to the clusters.")

@@ -100,24 +100,38 @@ def _of_locations(reads: Reads, routes: Sequence[Sequence[Site]]) -> Iterator[Ch
     tried = [[site for site in route if site.has_zone] for route in routes]
     first_sites = quota.FirstSites([route[0] for route in tried if route])
     for route, usable in zip(routes, tried, strict=True):
-        for site, one in ((s, each) for s in route for each in _with_fallbacks(s)):
+        for site in route:
+            before = usable[: usable.index(site)] if site.has_zone else []
+            yield from _of_site(reads, site, before, first_sites)
             # A pool's fallback starts in the same cluster, so no failed cluster overlaps with it.
-            before = usable[: usable.index(site)] if site.has_zone and one is site else []
-            asks = {
-                "version": partial(offers.check_version, reads, one),
-                "machines": partial(offers.check_machines, reads, one),
-                "network": partial(network.check_network, reads, one),
-                "quota": partial(quota.check_quota, reads, one, before, first_sites),
-            }
-            names = ["machines", "quota"] if one.fallback else list(asks)
-            if cluster := one.settings.existing_cluster:
-                if not one.fallback:
-                    ask = partial(existing.check_cluster, reads, one, cluster)
-                    yield Check("cluster", ask, one.project, one.profile.name, one.location)
-                names = ["machines", "quota"] if one.pools else []
-            for name in ["machines"] if one.without_zone or not one.has_zone else names:
-                where = one.project, one.profile.name, one.location, one.fallback
-                yield Check(name, asks[name], *where)
+            for fallback in _with_fallbacks(site)[1:]:
+                yield from _of_site(reads, fallback, [], first_sites)
+
+
+def _of_site(
+    reads: Reads, site: Site, tried_before: Sequence[Site], first_sites: quota.FirstSites
+) -> Iterator[Check]:
+    def check(name: str, ask: Callable[..., Iterable[Verdict]], *more: object) -> Check:
+        where = site.project, site.profile.name, site.location, site.fallback
+        return Check(name, partial(ask, reads, site, *more), *where)
+
+    cluster = site.settings.existing_cluster
+    if cluster and not site.fallback:
+        yield check("cluster", existing.check_cluster, cluster)
+    if site.without_zone or not site.has_zone:
+        yield check("machines", offers.check_machines)
+        return
+    # A fallback has the version and the network of the site that it belongs to.
+    new_cluster = not (cluster or site.fallback)
+    has_nodes = not cluster or bool(site.pools)
+    if new_cluster:
+        yield check("version", offers.check_version)
+    if has_nodes:
+        yield check("machines", offers.check_machines)
+    if new_cluster:
+        yield check("network", network.check_network)
+    if has_nodes:
+        yield check("quota", quota.check_quota, tried_before, first_sites)
 
 
 def _with_fallbacks(site: Site) -> list[Site]:

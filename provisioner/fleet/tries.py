@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from provisioner.errors import ErrorClass
-from provisioner.policy.failover.failures import explained
 from provisioner.state.choice import Choice, supplies
 from provisioner.state.records import AttemptRecord, PoolRecord, ResourceRecord, RunRecord
+from provisioner.state.records.causes import why_try_failed
 
 UNKNOWN_MACHINES = "machines not recorded"
 
@@ -85,12 +85,9 @@ def pool_error(run: RunRecord, pool: PoolRecord) -> ErrorClass | None:
         and later.started_at > pool.started_at
         for later in other_tries(run, pool)
     )
-    if freed or pool.ready_at is not None:
+    if freed or pool.ready_at is not None or not (failure := why_try_failed(pool)):
         return None
-    # A create that we cancelled ends in an error that says nothing about the machines.
-    if pool.failure and pool.cancelled_at is None and pool.failure.error_class != "interrupted":
-        return explained(pool.failure, pool).error_class
-    return "stockout" if pool.evidence else None
+    return None if failure.error_class == "interrupted" else failure.error_class
 
 
 def other_tries(run: RunRecord, pool: PoolRecord) -> list[PoolRecord]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from provisioner.errors import ErrorClass, Failure
+from provisioner.errors import ErrorClass
 from provisioner.state.choice import request_in_words, supplies
 from provisioner.state.records import AttemptRecord, PoolRecord, RunRecord
+from provisioner.state.records.causes import why_try_failed
 
 
 @dataclass(frozen=True)
@@ -69,15 +70,12 @@ def _of_clusters(run: RunRecord, attempt: AttemptRecord) -> Attempt:
 
 
 def _of_pool(pool: PoolRecord) -> Attempt:
-    # A create that we cancelled ends in an error that says nothing about the machines.
-    error = pool.failure if pool.cancelled_at is None else None
-    shown = Failure("stockout", pool.evidence) if pool.evidence and not pool.ready_at else None
-    failure = shown if shown and (not error or error.symptom) else error
+    failure, failed = why_try_failed(pool), pool.failure and pool.cancelled_at is None
     given_up = "abandoned" if pool.doom or pool.gone else None
     return Attempt(
         pool.profile,
         pool.location,
-        "won" if pool.won or pool.draining else "failed" if error else given_up,
+        "won" if pool.won or pool.draining else "failed" if failed else given_up,
         failure.error_class if failure else None,
         failure.message if failure else None,
         pool.started_at,

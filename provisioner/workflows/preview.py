@@ -6,12 +6,12 @@ import itertools
 import json
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 from provisioner.gke.endpoint import COMPUTE, host_for
 from provisioner.gke.resources import Address
 from provisioner.gke.transport import Json
-from provisioner.policy.names import unique_name, unique_pool_name
+from provisioner.policy.failover.next_attempt import with_attempt
+from provisioner.policy.failover.next_pool_try import pool_record
 from provisioner.policy.networks import add_parts
 from provisioner.policy.outcomes import expiry_after
 from provisioner.policy.routes.entries import pools_at, separate_choices, settings_at
@@ -22,9 +22,6 @@ from provisioner.resources.pool.request import request_body as pool_request_body
 from provisioner.spec import Profile, Release, Spec, known_zones
 from provisioner.state.records import (
     AttemptRecord,
-    ClusterRecord,
-    ExistingClusterRecord,
-    PoolRecord,
     ProfileRecord,
     RunRecord,
     TimingRecord,
@@ -80,22 +77,7 @@ def _pool_requests(
     for (route, choices), cluster in itertools.product(routes, run.clusters_of(attempt)):
         url = f"{run.endpoint}/v1/{Address(*cluster.address).path}/nodePools"
         for index, pool in enumerate(choices):
-            record = PoolRecord(
-                profile=cluster.profile,
-                project=cluster.project,
-                location=cluster.location,
-                name=route.pool
-                if len(choices) == 1 and cluster.ours
-                else unique_pool_name(route.pool, _TOKEN),
-                token=_TOKEN,
-                attempt=attempt.number,
-                parent=cluster.token if cluster.ours else None,
-                needs=() if cluster.ours else (cluster.token,),
-                pool=route.pool,
-                cluster=cluster.name,
-                choice=pool.choice,
-                route_index=index,
-            )
+            record = pool_record(cluster, route.pool, choices, index, _TOKEN)
             yield _head(attempt) | {
                 "fallback": bool(attempt.route_index or index),
                 "pool": route.pool,
@@ -139,23 +121,16 @@ def _try_everywhere(run: RunRecord, spec: Spec) -> RunRecord:
     """Plan every first choice before any fallback, since the first to need a part creates it."""
     tries = [(index, p) for p in spec.up for index in range(len(run.profile(p.name).route))]
     tokens = (str(number).rjust(len(_TOKEN), "x") for number in itertools.count())
+
+    def new_token(_: str) -> str:
+        return next(tokens)
+
     for number, (index, profile) in enumerate(sorted(tries, key=lambda pair: pair[0]), 1):
         own = run.profile(profile.name)
         location = own.route[index].location
         existing = settings_at(profile, own.route[index]).existing_cluster
         attempt = AttemptRecord(number, own.name, profile.contexts, index, location, "first", 0)
-        clusters = (
-            (ExistingClusterRecord if existing else ClusterRecord)(
-                profile=own.name,
-                context=context,
-                project=own.project,
-                location=location,
-                name=existing or (context if profile.exact_name else unique_name(context, _TOKEN)),
-                token=next(tokens) if existing else _TOKEN,
-                attempt=number,
-            )
-            for context in profile.contexts
-        )
-        run = replace(run, attempts=(*run.attempts, attempt)).adding(clusters)
-        run = add_parts(run, attempt, spec.up, lambda _: next(tokens))
+        token_of = new_token if existing else lambda _: _TOKEN
+        run = with_attempt(run, profile, attempt, token_of)
+        run = add_parts(run, attempt, spec.up, new_token)
     return run

@@ -13,12 +13,12 @@ from provisioner.engine.workers import Lane
 from provisioner.engine.world import World
 from provisioner.errors import Failure
 from provisioner.policy.failover.attempts import stockout_evidence
-from provisioner.policy.failover.failures import evidence_of
 from provisioner.policy.routes.stockout_notes import bears_on, found_empty
 from provisioner.state.board import Stockout, read_board, update_board
 from provisioner.state.choice import Choice
 from provisioner.state.ledger import Ledger
 from provisioner.state.records import RunRecord
+from provisioner.state.records.causes import evidence_of
 from provisioner.state.store import StoreError
 
 # The board may delay a run by two seconds in all: this much to read, and the rest to write.

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support.pools import GPU, L4, A
+
 
 @pytest.fixture
 def cluster(cloud, provision):
@@ -46,3 +48,13 @@ def test_a_run_in_a_shared_kubeconfig_is_shown_with_the_context_that_it_has_ther
         assert provision("up", "spec.yaml", "--run-id", run_id, "--kubeconfig", "shared").code == 0
     (run,) = provision("status", "--run-id", "second", "--json").json["runs"]
     assert run["clusters"][0]["context"] == "app.2"
+
+
+def test_an_unwanted_pool_that_could_not_be_read_is_marked_too(cloud, write_spec, provision):
+    write_spec(retry_locations=[], node_pools=[GPU])
+    cloud.stockout(A, machine_type=L4)
+    cloud.fault("nodePools.delete", status=403)
+    assert provision("up", "spec.yaml").code == 0
+    cloud.fault("nodePools.get", status=403)
+    (row,) = [line for line in provision("status").out.splitlines() if " gpu-" in line]
+    assert row.endswith("delete_pending (unconfirmed)")

@@ -1,5 +1,10 @@
+from dataclasses import replace
+
 import pytest
 
+from provisioner.errors import Failure
+from provisioner.fleet.tries import pool_error
+from provisioner.results.attempts import attempts_of
 from provisioner.state.board import read_board
 from tests.fleet.test_history import SLOW_POLLS, figures, plant
 from tests.support.existing import shared_sim, visit
@@ -82,3 +87,18 @@ def test_on_an_existing_cluster_only_the_pools_count():
     with shared_sim() as sim:
         sim.up(visit(**SLOW_POLLS)).wait()
         assert rows(sim) == {(GPUS, A): (1, 1, {})}
+
+
+@pytest.mark.parametrize(("inferred", "expected"), [(True, "bringup"), (False, "stockout")])
+def test_a_runs_result_gives_a_try_the_class_that_history_does(inferred, expected):
+    with pool_sim() as sim:
+        run = sim.up(with_pools(**SLOW_POLLS)).wait()
+    broken = replace(
+        run.pools[0],
+        ready_at=None,
+        failure=Failure("bringup", "No node has registered.", symptom=True),
+        evidence="It lacks machines.",
+        evidence_is_inferred=inferred,
+    )
+    run = replace(run, resources=(*run.clusters, broken))
+    assert (attempts_of(run)[-1].error_class, pool_error(run, broken)) == (expected, expected)

@@ -8,8 +8,6 @@ from dataclasses import replace
 from provisioner.errors import REPEATABLE, Failure
 from provisioner.policy.dependencies import dependencies_of
 from provisioner.policy.failover.failures import (
-    evidence_of,
-    explained,
     failure_of,
     is_specific_to_the_location,
     is_worth_repeating,
@@ -26,6 +24,7 @@ from provisioner.policy.failover.pool_tries import pools_in
 from provisioner.policy.failover.rounds import may_go_round
 from provisioner.spec import is_zone
 from provisioner.state.records import AttemptRecord, RunRecord
+from provisioner.state.records.causes import evidence_of, explained
 
 
 def settle_attempts(

@@ -23,25 +23,6 @@ def failure_of(record: ResourceRecord) -> Failure | None:
     return None
 
 
-def evidence_of(record: ResourceRecord) -> str | None:
-    """Return evidence of a stockout. It lapses once GKE has found the machines after all."""
-    unmet = not record.running or (record.failure and record.failure.symptom)
-    return record.evidence if unmet else None
-
-
-def explained(failure: Failure, *records: ResourceRecord) -> Failure:
-    """A failure that only says that nodes are missing is the stockout that the records show."""
-    for record in records if failure.symptom else ():
-        failed = record.failure and record.failure.error_class == "stockout"
-        shown = record.failure.message if record.failure and failed else evidence_of(record)
-        # Nodes that do not register may have got their machines unseen, and be broken. Only an
-        # error of Compute's outweighs that.
-        doubtful = record.evidence_is_inferred and not failed and failure.error_class == "bringup"
-        if shown and not doubtful:
-            return Failure("stockout", f"{shown} Then: {failure.message}")
-    return failure
-
-
 def named(record: ResourceRecord, failure: Failure) -> Failure:
     if failure.message.startswith(record.name):
         return failure

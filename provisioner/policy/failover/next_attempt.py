@@ -5,7 +5,7 @@ The engine acts on the result: it creates the clusters that were added, and dele
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -27,6 +27,7 @@ from provisioner.policy.networks import add_parts, doom_redundant_parts
 from provisioner.policy.outcomes import doom, fail
 from provisioner.policy.pools import choices_of
 from provisioner.policy.routes.entries import settings_at
+from provisioner.spec import Profile
 from provisioner.state.choice import request_in_words
 from provisioner.state.records import (
     AttemptRecord,
@@ -172,19 +173,26 @@ def _start(
     attempt = AttemptRecord(
         number, profile.name, group.contexts, index, location, cause, now, choices=choices
     )
-    clusters = []
-    for context in group.contexts:
-        token = token_for(run, seed, number, context)
-        name = context if group.profile.exact_name else unique_name(context, token)
+    return with_attempt(run, group.profile, attempt, partial(token_for, run, seed, number))
+
+
+def with_attempt(
+    run: RunRecord, profile: Profile, attempt: AttemptRecord, token_of: Callable[[str], str]
+) -> RunRecord:
+    """Add the attempt, and a record for each of its clusters. `token_of` takes a context."""
+    existing, clusters = settings_at(profile, run.entry_of(attempt)).existing_cluster, []
+    for context in attempt.group:
+        token = token_of(context)
+        name = context if profile.exact_name else unique_name(context, token)
         clusters.append(
             (ExistingClusterRecord if existing else ClusterRecord)(
                 profile=profile.name,
                 context=context,
-                project=profile.project,
-                location=location,
+                project=run.profile(profile.name).project,
+                location=attempt.location,
                 name=existing or name,
                 token=token,
-                attempt=number,
+                attempt=attempt.number,
             )
         )
     return replace(run, attempts=(*run.attempts, attempt)).adding(clusters)

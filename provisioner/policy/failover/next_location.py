@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from provisioner.gke.classification import is_cluster_limit, zones_with_capacity
-from provisioner.policy.failover.failures import evidence_of
 from provisioner.policy.failover.groups import Group
 from provisioner.policy.failover.pool_tries import pools_in
 from provisioner.policy.failover.quota import needs_no_less
 from provisioner.policy.pools import Pool
 from provisioner.spec import region_of
 from provisioner.state.records import AttemptRecord, RunRecord
+from provisioner.state.records.causes import evidence_of
 
 
 def untried(run: RunRecord, group: Group, attempts: Sequence[AttemptRecord]) -> list[int]:

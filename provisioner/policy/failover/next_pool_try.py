@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
-from provisioner.policy.failover.failures import evidence_of, failure_of
+from provisioner.policy.failover.failures import failure_of
 from provisioner.policy.failover.pool_tries import PoolTries
 from provisioner.policy.names import token_for, unique_pool_name
 from provisioner.policy.outcomes import doom
-from provisioner.state.records import Cause, Key, PoolRecord, RunRecord
+from provisioner.policy.pools import Pool
+from provisioner.state.records import Cause, Key, PoolRecord, ResourceRecord, RunRecord
+from provisioner.state.records.causes import evidence_of
 
 
 def doom_redundant_tries(run: RunRecord, pool: PoolTries) -> RunRecord:
@@ -36,30 +38,42 @@ def start_next_try(
         return run
     index, cause = step
     token = token_for(run, seed, pool.attempt.number, f"pool {len(run.resources)}")
-    # The next try may start beside a stuck one, which keeps its name until it has gone.
-    only_try = len(pool.choices) == 1 and not any(
-        name in (o.pool, o.name) for o in run.pools_of(cluster)
+    # An earlier pool of this name keeps the name until it has gone.
+    taken = any(name in (other.pool, other.name) for other in run.pools_of(cluster))
+    record = pool_record(cluster, name, pool.choices, index, token, name_is_taken=taken)
+    started = replace(
+        record, attempt=pool.attempt.number, cause=cause, started_at=now, addition=pool.addition
     )
-    record = PoolRecord(
+    return run.adding([started])
+
+
+def pool_record(
+    cluster: ResourceRecord,
+    name: str,
+    choices: Sequence[Pool],
+    index: int,
+    token: str,
+    *,
+    name_is_taken: bool = False,
+) -> PoolRecord:
+    """Return the record for a try of one choice. A later one may start beside it, if it sticks."""
+    keeps_name = len(choices) == 1 and cluster.ours and not name_is_taken
+    return PoolRecord(
         profile=cluster.profile,
         project=cluster.project,
         location=cluster.location,
-        name=name if only_try and cluster.ours else unique_pool_name(name, token),
+        name=name if keeps_name else unique_pool_name(name, token),
         token=token,
-        attempt=pool.attempt.number,
+        attempt=cluster.attempt,
         # Somebody else's cluster is never deleted, so it takes no pool with it.
         parent=cluster.token if cluster.ours else None,
         needs=() if cluster.ours else (cluster.token,),
         pool=name,
         cluster=cluster.name,
-        choice=pool.choices[index].choice,
-        taints=pool.choices[index].taints,
+        choice=choices[index].choice,
+        taints=choices[index].taints,
         route_index=index,
-        cause=cause,
-        started_at=now,
-        addition=pool.addition,
     )
-    return run.adding([record])
 
 
 def ready_unchecked_pools(run: RunRecord, profiles: Container[str], now: float) -> RunRecord:

@@ -10,8 +10,6 @@ from provisioner.durations import format_duration
 from provisioner.errors import REPEATABLE, Failure
 from provisioner.gke.classification import zones_with_capacity
 from provisioner.policy.failover.failures import (
-    evidence_of,
-    explained,
     failure_of,
     is_specific_to_the_location,
     is_worth_repeating,
@@ -28,6 +26,7 @@ from provisioner.state.records import (
     ResourceRecord,
     RunRecord,
 )
+from provisioner.state.records.causes import evidence_of, explained
 
 # A create that is refused as busy after so many sends is probably behind the pool's stuck one.
 _SENDS_WHEN_BLOCKED = 4

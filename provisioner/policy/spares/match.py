@@ -103,11 +103,8 @@ def spec_for_spare(stock: StockRecord, spec: Spec, names: Sequence[str]) -> Spec
     profiles = []
     rows = zip(stock.profiles, spec.up, names, known_places(stock, spec), strict=True)
     for theirs, ours, name, known in rows:
-        # An unknown place only keeps the indexes in line, and no route includes it. Its overrides
-        # differ from all others, so that it takes no zone from a known place.
-        unknown = replace(ours.places[0], overrides="unknown")
         places = [
-            known.get(index) or _as_stocked(unknown, stocked)
+            known.get(index) or _unknown(ours, stocked)
             for index, stocked in enumerate(theirs.places)
         ]
         plain = ours.model_copy(update={"name": name, "setup": (), "teardown": ()})
@@ -122,6 +119,14 @@ def _content(settings: Settings) -> dict[str, object]:
 def _as_stocked(place: Place, stocked: StockPlace) -> Place:
     settings = place.settings.model_copy(update={"labels": dict(stocked.labels)})
     return replace(place, location=stocked.location, settings=settings)
+
+
+def _unknown(profile: Profile, stocked: StockPlace) -> Place:
+    """Return a place whose settings the spec lacks. No route has it, but it keeps its index.
+
+    The store's digests stand for its overrides, so a wildcard at a known place keeps its zone.
+    """
+    return replace(_as_stocked(profile.places[0], stocked), overrides=fingerprint(stocked.settings))
 
 
 def _differing_keys(theirs: StockProfile, ours: Profile, stock: str) -> list[str]:
