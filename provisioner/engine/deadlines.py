@@ -50,13 +50,15 @@ def wait_for(
     return True
 
 
-def call_by(world: World, until: float, who: str, call: Callable[[], T]) -> T:
+def call_by(
+    world: World, until: float, who: str, call: Callable[[], T], after_signal: float = _CALLS_END
+) -> T:
     """Return the call's result, or raise NoAnswerError. The call itself is not stopped."""
     # A call that begins after the signal gets the same short time as one that was running.
     late = max(world.runtime.now() - world.cancellation.requested_at, 0)
     clock, offset = world.runtime.clock, world.runtime.clock.offset
     future = world.runtime.in_background(call)
-    if wait_for(world, future, until + (clock.offset - offset), late + _CALLS_END):
+    if wait_for(world, future, until + (clock.offset - offset), late + after_signal):
         return future.result()
     if world.cancellation.requested:
         raise NoAnswerError(f"{who} had not answered when a signal came.", "interrupted")
@@ -69,6 +71,7 @@ def call_all(
     calls: Mapping[K, Callable[[], T]],
     problems: list[str],
     who: str | None = None,
+    after_signal: float = _CALLS_END,
 ) -> dict[K, T]:
     """Return the results that have come in time, and add to `problems` why any are missing."""
     results: dict[K, T] = {}
@@ -90,7 +93,7 @@ def call_all(
     run_all = partial(side_by_side, world.runtime, jobs, threads=_THREADS, until=until)
     with contextlib.suppress(NoAnswerError):
         if calls:
-            call_by(world, until, "", run_all)
+            call_by(world, until, "", run_all, after_signal)
     in_time, failed = {key: results[key] for key in calls if key in results}, sorted(errors)
     if len(in_time) + len(failed) < len(calls):
         failed.append(f"{who or world.store.location} did not answer in time.")

@@ -166,7 +166,7 @@ def rebuild_run(world: World, run_id: str, found: Sequence[Labelled], poll: floa
         attempts=(),
         resources=tuple(records),
     )
-    return Ledger.in_memory(run)
+    return Ledger.from_labels(run)
 
 
 def _record(cluster: GkeCluster, now: float) -> ClusterRecord:

@@ -72,7 +72,9 @@ def down_runs(
             except NoAnswerError as error:
                 return Cleanup(problems=(str(error),))
             return None
-        if profile and any(one.is_in_memory and one.run.all_clusters for one in selection.ledgers):
+        if profile and any(
+            one.is_from_labels and one.run.all_clusters for one in selection.ledgers
+        ):
             raise UsageError(
                 "--profile needs the run's ledger, since labels do not name the profile."
             )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,10 @@ class ClusterIdentity:
     def leaves_something(self) -> bool:
         """Whether the cluster held volumes or load balancers when it was last read."""
         return bool(self.contents and (self.contents.disks or self.contents.has_load_balancers))
+
+    def without_policies(self) -> ClusterIdentity:
+        """Return the same read, with no disk known to be disposable."""
+        return replace(self, contents=self.contents and replace(self.contents, disposable_disks=()))
 
     def merged(self, other: ClusterIdentity | None) -> ClusterIdentity:
         """Keep every identifier, since a deleted Service may still have left something.

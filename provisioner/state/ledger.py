@@ -41,7 +41,7 @@ class Ledger:
     """
 
     def __init__(self, store: Store, run: RunRecord, data: bytes | None = None) -> None:
-        self.store = store
+        self.store, self.is_from_labels = store, False
         # The stored run, after the remembered edits and then the assumed one.
         self.run = run
         self._stored = Stored(data, run)
@@ -49,13 +49,16 @@ class Ledger:
         self._unsaved: list[Edit] = []
 
     @classmethod
-    def in_memory(cls, run: RunRecord) -> Ledger:
-        """For a run that was rebuilt from labels, and for a dry run's copy of a stored one."""
-        return cls(MemoryStore(), run)
+    def from_labels(cls, run: RunRecord) -> Ledger:
+        """Hold a run that was rebuilt from its resources. It is stored nowhere."""
+        ledger = cls(MemoryStore(), run)
+        ledger.is_from_labels = True
+        return ledger
 
-    @property
-    def is_in_memory(self) -> bool:
-        return isinstance(self.store, MemoryStore)
+    @classmethod
+    def for_a_dry_run(cls, run: RunRecord) -> Ledger:
+        """Hold a copy of a stored run, whose changes end with the process."""
+        return cls(MemoryStore(), run)
 
     @classmethod
     def open(cls, store: Store, run_id: str) -> Ledger | None:

@@ -60,7 +60,7 @@ def down(
     known: Mapping[Key, GkeCluster] | None = None,
 ) -> Cleanup:
     now = world.runtime.now()
-    names = sorted({known.name for ledger in ledgers for known in ledger.run.profiles})
+    names = sorted({one.name for ledger in ledgers for one in ledger.run.profiles})
     if profile is not None and names and profile not in names:
         raise UsageError(f"There is no profile {profile}. The run has {', '.join(names)}.")
     if not (ledgers := [ledger for ledger in ledgers if not ledger.run.finished(now)]):
@@ -78,10 +78,14 @@ def down(
             _apply_leftover_choice(world, ledger, spec)
         loop.add(ledger, mark)
     leftovers = Leftovers(loop, until, now + timeout, known=known)
-    # The volumes are read after `teardown`, since that may set one to `Retain`.
+
+    def must_wait(one: Tracked) -> bool:
+        tearing_down = teardown.run_before_delete(one)
+        return leftovers.before_delete(one, is_last=not tearing_down) or tearing_down
+
     deleter = Deleter(
         loop,
-        lambda one: teardown.run_before_delete(one) or leftovers.before_delete(one),
+        must_wait,
         left_for_later=lambda run, record: leave_to_boskos and goes_with_its_project(run, record),
     )
 
@@ -105,10 +109,10 @@ def _apply_leftover_choice(world: World, ledger: Ledger, spec: Spec) -> None:
     """A disk is data, so it is deleted only if the run and the spec both say so."""
     run = ledger.run
     # What an earlier run of this id left behind is not the spec's.
-    own = [run.leftovers_of(one) for one in run.clusters if one.attempt or ledger.is_in_memory]
+    own = [run.leftovers_of(one) for one in run.clusters if one.attempt or ledger.is_from_labels]
     if began := next((one for one in own if lesser_choice(one, spec.leftovers) != one), None):
         ledger.remember(partial(limit_choice, limit=spec.leftovers))
-    elif spec.leftovers == "delete" != run.leftovers and not ledger.is_in_memory:
+    elif spec.leftovers == "delete" and run.leftovers != "delete" and not ledger.is_from_labels:
         began = run.leftovers
     else:
         return

@@ -56,7 +56,7 @@ def sweep(
     limits = SearchLimits.of(poll, now, deadline, until)
     loop = new_loop(world, limits.poll, is_doomed_or_expired)
     finder = _Finder(loop, scan, limits, dry_run=dry_run, follow_ledgers_poll=poll is None)
-    leftovers = Leftovers(loop, until, now + timeout, dry_run=dry_run)
+    leftovers = Leftovers(loop, until, now + timeout, dry_run=dry_run, volumes_first=True)
     deleter = Deleter(loop, leftovers.before_delete, dry_run=dry_run)
 
     def more_may_come() -> bool:
@@ -222,7 +222,7 @@ class _Finder:
         if not self._world.runtime.clock.is_set and not run.finished(-math.inf):
             return  # The store had no open run when the sweep began, so Google's time is unknown.
         self._recorded_tokens.update(record.token for record in live)
-        ledger = Ledger.in_memory(run) if self._dry_run else ledger
+        ledger = Ledger.for_a_dry_run(run) if self._dry_run else ledger
         if due:
             self._add(ledger)
         if due or not live:

@@ -47,18 +47,18 @@ def identity_in(cluster: GkeCluster) -> ClusterIdentity:
 
 
 def read_identity(
-    world: World, cluster: GkeCluster, until: float, *, try_one_first: bool = False
+    world: World, cluster: GkeCluster, until: float, *, volumes_first: bool = False
 ) -> ClusterIdentity:
     """Make the reads side by side, since a delete waits for them.
 
-    A janitor cannot reach private clusters. With `try_one_first`, each costs only one connection.
+    With `volumes_first` the others wait for that one, so an unreachable server is tried only once.
     """
     identity, runtime, began = identity_in(cluster), world.runtime, world.runtime.now()
     if not cluster.api_server:
         return identity
     # Whatever the cluster answers, that must fail neither its Up nor its delete.
     with contextlib.suppress(Exception), world.connect_kube(*cluster.api_server) as kube:
-        answers = _read_all(runtime, kube.within(until - began), try_one_first)
+        answers = _read_all(runtime, kube.within(until - began), volumes_first)
         identity = _with_answers(identity, answers, began)
     return identity
 
@@ -71,7 +71,7 @@ def note_meanwhile(world: World, cluster: GkeCluster) -> Callable[[], list[Obser
     return lambda: [Identified(reading.result() if reading.done() else identity_in(cluster))]
 
 
-def _read_all(runtime: Runtime, kube: Kube, try_one_first: bool) -> dict[str, list[Json]]:
+def _read_all(runtime: Runtime, kube: Kube, volumes_first: bool) -> dict[str, list[Json]]:
     """Return the answers by name. One read may be forbidden or slow while the others work."""
     answers: dict[str, list[Json]] = {}
 
@@ -83,9 +83,10 @@ def _read_all(runtime: Runtime, kube: Kube, try_one_first: bool) -> dict[str, li
             return not (isinstance(error, KubeError) and error.fault == "unreachable")
         return True
 
-    if try_one_first and not read("kube-system"):
+    if volumes_first and not read("volumes"):
         return answers
-    jobs = ((partial(read, name), lambda _: None) for name in _READS if name not in answers)
+    others = (name for name in _READS if not (volumes_first and name == "volumes"))
+    jobs = ((partial(read, name), lambda _: None) for name in others)
     side_by_side(runtime, jobs, threads=len(_READS))
     return answers
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from provisioner import health
-from provisioner.engine.deadlines import wait_for
+from provisioner.engine.deadlines import call_all
 from provisioner.engine.world import World
 from provisioner.gke.resources import GkeCluster
 from provisioner.resources.cluster.diagnostics import (
@@ -76,9 +77,6 @@ def _results_within(
 ) -> dict[BaseClusterRecord, T]:
     """Make the calls side by side. One that fails or is late is left out, as a delete is due."""
     until = world.runtime.now() + seconds
-    futures = {record: world.runtime.in_background(call) for record, call in calls.items()}
-    return {
-        record: future.result()
-        for record, future in futures.items()
-        if wait_for(world, future, until, after_signal=0) and not future.exception()
-    }
+    with contextlib.suppress(Exception):
+        return call_all(world, until, calls, [], after_signal=0)
+    return {}

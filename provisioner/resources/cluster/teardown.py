@@ -81,7 +81,7 @@ class Teardown:
             # A pointer may have led `down` to a store other than its own.
             world = (
                 loop.world
-                if one.ledger.is_in_memory
+                if one.ledger.is_from_labels
                 else replace(loop.world, store=one.ledger.store)
             )
             job = partial(self._run, world, loop.reader(one), one.ledger.run, record, task)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
+from typing import NamedTuple
 
 from provisioner.engine.deadlines import wait_for
 from provisioner.engine.loop import Loop, Tracked
@@ -22,25 +23,38 @@ _NOTES = Lane("note", 32)
 # After a signal, a cluster can be read for this many more seconds.
 _AFTER_A_SIGNAL = 1.5
 
+# What GKE and what Kubernetes showed of the cluster.
+_Result = tuple[Reading | None, ClusterIdentity | None]
+
+
+class _Read(NamedTuple):
+    cluster: Key
+    # False for a read beside `teardown` or diagnostics. Another follows once those have ended.
+    is_last: bool
+
 
 class Notes:
     """Owns the reads of clusters that are about to go. It belongs to the loop's thread."""
 
-    def __init__(self, loop: Loop, deadline: float, known: Mapping[Key, GkeCluster]) -> None:
+    def __init__(
+        self, loop: Loop, deadline: float, known: Mapping[Key, GkeCluster], *, volumes_first: bool
+    ) -> None:
         self._loop, self._deadline, self._known = loop, deadline, known
-        # When the read of each cluster ends at the latest.
-        self._read_by: dict[Key, float] = {}
+        self._read_identity = partial(read_identity, loop.world, volumes_first=volumes_first)
+        # When each read ends at the latest.
+        self._read_by: dict[_Read, float] = {}
         self._identified: set[Key] = set()
 
-    def read_before_delete(self, subject: Subject) -> bool:
+    def read_before_delete(self, subject: Subject, *, is_last: bool) -> bool:
         """Start reading the cluster, and say whether its delete must still wait for that."""
         loop, record = self._loop, subject.record
         used = record.doom != "redundant" and (record.running or record.ready_at is not None)
         if not used or record.deleting:
             return False
-        self._start(subject, min(loop.now() + NOTE_TIMEOUT, self._deadline - NOTE_TIMEOUT))
-        loop.wake_at(self._read_by[record.key])
-        return loop.now() < self._read_by[record.key] and loop.workers.running(_NOTES, record.key)
+        read = _Read(record.key, is_last)
+        self._start(subject, read, min(loop.now() + NOTE_TIMEOUT, self._deadline - NOTE_TIMEOUT))
+        loop.wake_at(self._read_by[read])
+        return loop.now() < self._read_by[read] and loop.workers.running(_NOTES, read)
 
     def update(self, one: Tracked, subject: Subject) -> None:
         """Note what can be had of a cluster whose delete did not wait for a read."""
@@ -50,12 +64,12 @@ class Notes:
         # Any read by GKE shows the cluster's network and age.
         found = _if_first(record, one.found)
         if record.identity is None and found and one.key not in self._identified:
-            self._identified.add(one.key)
             self._observe(subject, identity_in(found.details))
         # After a signal the delete goes first. The cluster still answers for a while after that.
         just_deleted = cancellation.requested and record.deleting and not record.gone
         if just_deleted and record.doom in ("down", None) and subject.choice == "clean":
-            self._start(subject, cancellation.requested_at + _AFTER_A_SIGNAL)
+            until = cancellation.requested_at + _AFTER_A_SIGNAL
+            self._start(subject, _Read(one.key, is_last=True), until)
 
     def reading_after_a_signal(self) -> bool:
         loop = self._loop
@@ -63,32 +77,35 @@ class Notes:
         signalled = loop.world.cancellation.requested
         return signalled and loop.now() < end and loop.workers.any_running(_NOTES)
 
-    def _start(self, subject: Subject, until: float) -> None:
-        loop, key = self._loop, subject.record.key
-        if key not in self._read_by:
-            self._read_by[key] = until
-            job = partial(self._read, loop.reader(loop.tracked[key]), until)
-            loop.workers.start(_NOTES, key, job, partial(self._was_read, subject))
+    def _start(self, subject: Subject, read: _Read, until: float) -> None:
+        loop = self._loop
+        if read not in self._read_by:
+            self._read_by[read] = until
+            job = partial(self._read, loop.reader(loop.tracked[read.cluster]), until)
+            loop.workers.start(_NOTES, read, job, partial(self._was_read, subject, read))
 
-    def _read(self, reader: Reader, until: float) -> tuple[Reading, ClusterIdentity] | None:
+    def _read(self, reader: Reader, until: float) -> _Result:
         """Read from GKE and from Kubernetes, side by side if the server's address is known."""
         if reader.now() >= until:
-            return None
+            return None, None
         world, known = self._loop.world, self._known.get(reader.record.key)
         # Ending a little early lets a partial result be written before the delete is sent.
-        read_inside = partial(read_identity, world, until=until - 0.1)
+        read_inside = partial(self._read_identity, until=until - 0.1)
         begun = world.runtime.in_background(partial(read_inside, known)) if known else None
         reading = reader.read(operations=False)
-        if (found := _if_first(reader.record, reading.found)) is None:
-            return None
-        if begun and known and known.api_server == found.details.api_server:
-            return (reading, begun.result()) if wait_for(world, begun, until) else None
-        return reading, read_inside(found.details, try_one_first=True)
+        found = _if_first(reader.record, reading.found)
+        if found and (known is None or known.api_server != found.details.api_server):
+            return reading, read_inside(found.details)
+        identity = begun.result() if begun and wait_for(world, begun, until) else None
+        return reading if found else None, identity
 
-    def _was_read(self, subject: Subject, read: tuple[Reading, ClusterIdentity] | None) -> None:
-        if read:
-            self._observe(subject, read[1])
-            self._loop.take_last_look(subject.record.key, read[0])
+    def _was_read(self, subject: Subject, read: _Read, result: _Result) -> None:
+        reading, identity = result
+        if identity:
+            # `teardown` may be about to save a disk, and the last read may never be made.
+            self._observe(subject, identity if read.is_last else identity.without_policies())
+        if reading and read.is_last:
+            self._loop.take_last_look(read.cluster, reading)
 
     def _observe(self, subject: Subject, identity: ClusterIdentity) -> None:
         """What a delete will rest on is written at once. The rest shares the next write."""

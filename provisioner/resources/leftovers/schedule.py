@@ -41,9 +41,11 @@ class Leftovers:
         batch_wait: float = 300.0,
         # The clusters that this process has read already, as it read them.
         known: Mapping[Key, GkeCluster] | None = None,
+        # For a janitor, which reads very many clusters and cannot reach the private ones.
+        volumes_first: bool = False,
     ) -> None:
         self._loop, self._until, self._deadline, self._dry_run = loop, until, deadline, dry_run
-        self._notes = Notes(loop, deadline, known or {})
+        self._notes = Notes(loop, deadline, known or {}, volumes_first=volumes_first)
         self._report = Report(loop, dry_run=dry_run)
         self._batch_wait = batch_wait
         # The clusters and networks whose clearing has begun.
@@ -52,11 +54,14 @@ class Leftovers:
         self._look_by: dict[str, float] = {}
         self._awaits_cluster = False
 
-    def before_delete(self, one: Tracked) -> bool:
-        """Start what must come before the resource's delete, and say whether that must wait."""
+    def before_delete(self, one: Tracked, *, is_last: bool = True) -> bool:
+        """Start what must come before the resource's delete, and say whether that must wait.
+
+        `is_last` is false while the delete waits for other work too, which may change the cluster.
+        """
         if isinstance(one.record, ClusterRecord):
             subject = None if self._dry_run else self._subject(one)
-            return subject is not None and self._notes.read_before_delete(subject)
+            return subject is not None and self._notes.read_before_delete(subject, is_last=is_last)
         waits = self._clusters_come_first(one.record.project) or self._plumbing_comes_first(one)
         return waits and self._in_time()
 
@@ -77,7 +82,7 @@ class Leftovers:
         problems = [*cleanup.problems, *self._report.problems]
         hurried = self._until == "now" or (self._until != "gone" and world.cancellation.requested)
         for one, subject in self._subjects() if not self._dry_run else ():
-            record, stored = one.record, not one.ledger.is_in_memory
+            record, stored = one.record, not one.ledger.is_from_labels
             if not subject.must_be_cleared or not (record.gone or record.deleting):
                 continue
             then = "The next run, `down` or the janitor will finish that."

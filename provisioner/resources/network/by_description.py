@@ -97,7 +97,7 @@ def add_network_parts(
     for run_id, own in users.items():
         run = runs.get(run_id) or rebuild_run(world, run_id, (), limits.poll).run
         runs[run_id] = _with_parts(run, own)
-    ledgers = [Ledger.in_memory(run) for run in runs.values()]
+    ledgers = [Ledger.from_labels(run) for run in runs.values()]
     return SearchResult(ledgers, list(dict.fromkeys((*found.problems, *problems))))
 
 

@@ -84,7 +84,9 @@ def _review_slot(world: World, found: Review, at: SlotId, dry_run: bool) -> Slot
                 found.jobs.append(job)
         elif any(is_doomed_or_expired(run, one, now) for one in run.clusters if not one.gone):
             world.check_endpoint(run.id, run.endpoint)
-            found.spares.append(Ledger.in_memory(run) if dry_run else ledger_of(world, at, spare))
+            found.spares.append(
+                Ledger.for_a_dry_run(run) if dry_run else ledger_of(world, at, spare)
+            )
         elif not spare.in_stock and run.finished(now) and not dry_run:
             slot = update_slot(world.store, at, partial(Slot.without, spare_id=spare.id))
     return slot

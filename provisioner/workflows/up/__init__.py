@@ -1,1 +1,1 @@
-"""Up, whose steps are in `steps.py`, and the parts that only it uses."""
+"""Up. Its steps are in `steps.py`, and the other modules are parts of its loop."""

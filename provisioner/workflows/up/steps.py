@@ -204,12 +204,8 @@ class _Up:
         return found if all(finished) else []
 
     def _delete_must_wait(self, one: Tracked) -> bool:
-        """The volumes are read last, since `teardown` may set one to `Retain`."""
-        return (
-            self._diagnostics.delete_must_wait(one)
-            or self._teardown.run_before_delete(one)
-            or self._leftovers.before_delete(one)
-        )
+        busy = self._diagnostics.delete_must_wait(one) or self._teardown.run_before_delete(one)
+        return self._leftovers.before_delete(one, is_last=not busy) or busy
 
     def _cleaned_up(self) -> bool:
         run, options, control = self._ledger.run, self._options, self._control

@@ -5,6 +5,7 @@ from tests.guarantees.breaks import Break
 PROOFS = "tests/resources/leftovers/test_proofs.py"
 SWEEPS = "tests/resources/leftovers/test_sweep.py"
 CLEAN = "tests/resources/leftovers/test_clean.py"
+LAST_READ = "tests/resources/leftovers/test_last_read.py"
 SAVED = f"{CLEAN}::test_a_disk_that_was_saved_after_readiness_is_kept"
 
 
@@ -27,16 +28,23 @@ BREAKS = [
     Break(
         "disk: read after teardown",
         "workflows/down.py",
-        "run_before_delete(one) or leftovers",
-        "run_before_delete(one) | leftovers",
-        f"{CLEAN}::test_a_disk_that_teardown_saves_is_kept",
+        "is_last=not tearing_down",
+        "is_last=True",
+        f"{LAST_READ}::test_the_policy_that_teardown_leaves_counts",
+    ),
+    Break(
+        "disk: no policy from before teardown ended",
+        "resources/leftovers/notes.py",
+        "identity.without_policies()",
+        "identity",
+        f"{LAST_READ}::test_a_disk_is_kept_if_no_read_follows_teardown",
     ),
     Break(
         "cluster: a last look that has grown old",
         "engine/deleter.py",
         " or reader.now() > reading.began + _FRESH_FOR",
         "",
-        f"{CLEAN}::test_a_cluster_is_read_again_before_its_delete_if_its_volumes_took_long",
+        f"{LAST_READ}::test_gke_is_asked_again_before_the_delete_if_the_volumes_took_long",
     ),
     proof("not older than the cluster", "item.created_at >= born", "True"),
     proof("disk: the cluster's label", "creator is None and not inherited", "False"),

@@ -4,11 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from provisioner.health import Kube, KubeError
-from provisioner.resources.cluster.commands import ClusterTask, Finished
 from provisioner.runs.workspace import Workspace
 from provisioner.state.identity import ClusterIdentity, Contents
-from provisioner.state.local import LocalStore
 from tests.guarantees.harm import cut_off
 from tests.support.leftovers import deletable, deleted, run_job
 from tests.support.virtual import PROJECT, Sim, spec
@@ -62,60 +59,6 @@ def test_a_disk_that_was_saved_after_readiness_is_kept(save):
         save(volumes(sim))
         assert [one.state for one in sim.down().wait().leftovers] == ["reported"]
         assert left(sim) == ["disk"]
-
-
-@pytest.mark.parametrize("command", ["run", "down"])
-def test_a_disk_that_teardown_saves_is_kept(monkeypatch, command):
-    def slow_patch(task, label, command, env):
-        task.sleep(20)
-        volumes(sim)[0]["spec"][POLICY] = "Retain"
-        return Finished(None, "")
-
-    monkeypatch.setattr(ClusterTask, "execute", slow_patch)
-    with leaving("disk") as sim:
-        saving = spec(teardown=[["kubectl", "patch", "pv"]])
-        (run_job(sim, saving) if command == "run" else sim.up(saving)).wait()
-        assert sim.down(spec=saving).wait().ok
-        assert (sim.where(), left(sim)) == ([], ["disk"])
-
-
-def test_a_job_sends_its_delete_as_soon_as_one_that_reads_no_volumes():
-    def delay(choice):
-        with Sim() as sim:
-            job = run_job(sim, spec().model_copy(update={"leftovers": choice}))
-            job.world = replace(job.world, store=LocalStore(sim.folders / "state"))
-            job.wait()
-            return sim.calls("clusters.delete")[0].at - job.tests_ended_at
-
-    assert delay("clean") == pytest.approx(delay("ignore"))
-
-
-@pytest.mark.parametrize(("volumes_take", "reads"), [(0, 1), (2, 2)])
-def test_a_cluster_is_read_again_before_its_delete_if_its_volumes_took_long(volumes_take, reads):
-    def slowly(server, authority):
-        down.runtime.sleep(volumes_take)
-        return connect(server, authority)
-
-    with Sim() as sim:
-        sim.up(spec()).wait()
-        before, down = len(sim.calls("clusters.get")), sim.down(until="accepted")
-        connect = down.world.connect_kube
-        down.world = replace(down.world, connect_kube=slowly)
-        sim.clock.run(lambda: sim.calls("clusters.delete"))
-        assert len(sim.calls("clusters.get")) - before == reads
-
-
-def test_a_janitor_tries_an_unreachable_cluster_only_once():
-    def unreachable(target, timeout):
-        tried.append(target)
-        raise KubeError("connecting timed out", "unreachable")
-
-    with Sim() as sim:
-        sim.up(spec(ttl="1h")).wait()
-        sim.pass_time(HOUR)
-        janitor, tried = sim.janitor(), []
-        janitor.world = replace(janitor.world, connect_kube=lambda url, _: Kube(url, unreachable))
-        assert (janitor.wait().ok, sim.where(), len(tried)) == (True, [], 1)
 
 
 @pytest.mark.parametrize("store_fails", [False, True])
