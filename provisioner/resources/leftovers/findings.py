@@ -40,6 +40,13 @@ class Subject:
         return self.record.identity or ClusterIdentity()
 
     @property
+    def identity_is_stored(self) -> bool:
+        """Whether another process would know all of the identity, if this one were killed."""
+        clusters = () if self.ledger.is_from_labels else self.ledger.stored.clusters
+        stored = next((one.identity for one in clusters if one.key == self.record.key), None)
+        return stored is not None and stored.merged(self.identity) == stored.merged(None)
+
+    @property
     def may_delete(self) -> bool:
         """Whether its proven leftovers are deleted. Its run then stays open until they are."""
         return self.choice in ("clean", "delete")
@@ -73,8 +80,15 @@ def find(subjects: Sequence[Subject], items: Sequence[Item]) -> list[Finding]:
     found: dict[str, Finding] = {}
     for subject in subjects:
         verdict_on = partial(judge, evidence=learn(subject.record, rules, groups))
+        after_a_kill = None
+        if not subject.identity_is_stored:
+            from_gke = ClusterIdentity(subject.identity.network, subject.identity.created_at)
+            after_a_kill = learn(replace(subject.record, identity=from_gke), rules, groups)
         for item in items:
             if (verdict := verdict_on(item)) and (verdict.proven or item.path not in found):
+                # What would prove the item to the next process must outlast it too.
+                if after_a_kill and (theirs := judge(item, after_a_kill)):
+                    verdict = replace(verdict, rests_on=(*verdict.rests_on, *theirs.rests_on))
                 found[item.path] = Finding(subject, item, verdict, verdict_on)
     found = _unproven_ingresses(items, found) | found
     # Users are listed before what they use, so this follows a Gateway from its backends up.

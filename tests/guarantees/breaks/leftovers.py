@@ -46,6 +46,13 @@ BREAKS = [
         "",
         f"{LAST_READ}::test_gke_is_asked_again_before_the_delete_if_the_volumes_took_long",
     ),
+    Break(
+        "rule: it outlasts the parts whose other proof is not stored",
+        "resources/leftovers/findings.py",
+        "if not subject.identity_is_stored:",
+        "if False:",
+        LAST_READ,
+    ),
     proof("not older than the cluster", "item.created_at >= born", "True"),
     proof("disk: the cluster's label", "creator is None and not inherited", "False"),
     proof("disk: no other creator", "creator not in (None, evidence.base32)", "False"),

@@ -7,6 +7,7 @@ import pytest
 from provisioner.health import KubeError
 from provisioner.resources.cluster.commands import ClusterTask, Finished
 from provisioner.state.local import LocalStore
+from tests.guarantees.harm import cut_off
 from tests.resources.leftovers.test_clean import HOUR, POLICY, leaving, left, volumes
 from tests.support.leftovers import run_job
 from tests.support.virtual import Sim, spec
@@ -129,3 +130,15 @@ def test_a_janitor_tries_an_unreachable_cluster_only_once():
         janitor, tried = sim.janitor(), []
         before_each_request(janitor, refuse)
         assert (janitor.wait().ok, sim.where(), len(tried)) == (True, [], 1)
+
+
+@pytest.mark.parametrize("kind", ["legacy_l4", "l4"])
+def test_a_down_that_could_not_store_its_read_leaves_the_rules_as_proof_until_last(kind):
+    with leaving(kind) as sim:
+        sim.up(spec()).wait()
+        cut_off(down := sim.down(), hanging=False)
+        sim.clock.run(lambda: sim.calls("forwardingRules.delete"))
+        sim.pass_time(0.5)
+        down.kill()
+        sim.pass_time(HOUR)
+        assert (sim.down().wait().ok, left(sim)) == (True, [])
