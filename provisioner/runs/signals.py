@@ -74,8 +74,10 @@ def responding(response: Response) -> Iterator[None]:
 def _handle(number: int, frame: object) -> None:
     """A signal that interrupts the handler waits its turn, so that the first sets the status."""
     __tracebackhide__ = True
+    # This is read first: if both of two signals counted after adding, each would see the other.
+    interrupts_the_handler = bool(_arrived)
     _arrived.append(number)
-    if len(_arrived) == 1:
+    if not interrupts_the_handler:
         try:
             for each in _arrived:
                 _respond(each)

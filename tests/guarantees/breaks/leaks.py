@@ -6,6 +6,13 @@ _SESSION = f"{SWEEP}::test_a_session_whose_store_hangs_during_its_tests_still_de
 
 BREAKS = [
     Break(
+        "of two signals together, one is handled",
+        "runs/signals.py",
+        "if not interrupts_the_handler:",
+        "if len(_arrived) == 1:",
+        "tests/runs/test_signal_order.py",
+    ),
+    Break(
         "a new pointer is not pruned by its id's old ledger",
         "runs/pointers.py",
         "ledger is None or ledger.run.started_at < pointer.started_at",
