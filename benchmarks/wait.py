@@ -118,6 +118,7 @@ def deployment(number: int) -> Json:
             "observedGeneration": 1,
             "replicas": 10,
             "readyReplicas": 10,
+            "availableReplicas": 10,
             "updatedReplicas": 10,
         },
     }
