@@ -15,6 +15,7 @@ from provisioner.emulator import Emulator
 QUICK = {"create": "0.15s", "delete": "0.05s", "relabel": "0.02s", "fast_stockout": "0.05s"}
 QUICK |= {"other_failure": "0.05s", "failed_bringup": "0.1s", "compute_shows": "0.1s"}
 QUICK |= {"first_vm": "0.05s", "devices": "0.05s"}
+QUICK |= {"pool_create": "0.1s", "pool_delete": "0.05s", "pool_resize": "0.05s"}
 
 
 @dataclass

@@ -18,7 +18,7 @@ VISIT["node_pools"] = [{"name": "cpu", "num_nodes": 1}]
 
 @pytest.fixture
 def shared(serve, provision, write_spec):
-    cloud = serve({"pool_create": "0.1s", "pool_delete": "0.05s"})
+    cloud = serve()
     write_spec(**VISIT)
     cluster = cloud.add_cluster("ci-project", A, "shared", {"team": "infra"})
     yield cluster

@@ -12,11 +12,6 @@ STEP = (
 )
 
 
-@pytest.fixture
-def cloud(serve):
-    return serve(dict.fromkeys(("pool_create", "pool_delete", "pool_resize"), "0.05s"))
-
-
 def test_a_dry_run_shows_the_steps_and_calls_nothing(cloud, provision, write_spec):
     run_id = provision("up", "spec.yaml", "--json").json["run_id"]
     dry_run = "up", "--update", "--dry-run", "spec.yaml"
