@@ -22,8 +22,9 @@ _ENTRY_NAME = re.compile(
     r"provision_([a-z0-9][a-z0-9.:-]*)_([a-z0-9-]+)_([a-z0-9-]+)(?:_([a-z0-9][a-z0-9_-]*))?"
 )
 _LOCK_SECONDS = 3
-# libyaml is ten times as fast, and a shared file is read while its lock is held.
+# libyaml is ten times as fast, and a shared file is read and written while its lock is held.
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 # A context of the user's own has this after its name while one of ours has that name.
 _SET_ASIDE = ".before-provision"
 
@@ -136,7 +137,7 @@ def _editing(path: Path) -> Iterator[dict[str, Any]]:
         with filelock.FileLock(_lock_file(real), _LOCK_SECONDS):
             document = {"apiVersion": "v1", "kind": "Config", **read_kubeconfig(path)}
             yield document
-            replace_file(real, yaml.safe_dump(document, sort_keys=False).encode(), 0o600)
+            replace_file(real, yaml.dump(document, Dumper=_DUMPER, sort_keys=False).encode(), 0o600)
     except OSError as error:
         why = "another process holds it" if isinstance(error, filelock.Timeout) else error.strerror
         raise ProvisionError(f"Cannot write the kubeconfig {path}: {why}.") from None

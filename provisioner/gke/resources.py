@@ -101,8 +101,8 @@ class GkeCluster:
     @property
     def own_status(self) -> str:
         """GKE may show a pool's failure as the cluster's, until that pool has been deleted."""
-        explained = any(pool.failed for pool in self.pools) and not self.impaired
-        return "RUNNING" if explained and self.status in ("ERROR", "DEGRADED") else self.status
+        pool_failed = self.status in ("ERROR", "DEGRADED") and any(one.failed for one in self.pools)
+        return "RUNNING" if pool_failed and not self.impaired else self.status
 
     @property
     def impaired(self) -> bool:

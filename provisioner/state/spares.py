@@ -10,7 +10,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import Field, PlainSerializer, PlainValidator, TypeAdapter
@@ -126,7 +126,15 @@ class SlotId(NamedTuple):
         return f"{self.stock}.{self.number}.json"
 
 
-_STOCK, _SLOT = TypeAdapter(StockRecord), TypeAdapter(Slot)
+# These are slow to build, and a run without spares needs neither.
+@cache
+def _stock_adapter() -> TypeAdapter[StockRecord]:
+    return TypeAdapter(StockRecord)
+
+
+@cache
+def _slot_adapter() -> TypeAdapter[Slot]:
+    return TypeAdapter(Slot)
 
 
 def list_slots(store: Store) -> dict[str, list[SlotId]]:
@@ -139,7 +147,7 @@ def list_slots(store: Store) -> dict[str, list[SlotId]]:
 
 def read_stock(store: Store, stock_id: str) -> StockRecord | None:
     name = f"{_FOLDER}/{stock_id}.json"
-    return _decode(_STOCK, store.read(name), store, name)
+    return _decode(_stock_adapter(), store.read(name), store, name)
 
 
 def update_stock(
@@ -148,8 +156,8 @@ def update_stock(
     name = f"{_FOLDER}/{stock_id}.json"
 
     def change(data: bytes | None) -> bytes | None:
-        new = edit(old := _decode(_STOCK, data, store, name))
-        return _encode(_STOCK, new) if new and new != old else None
+        new = edit(old := _decode(_stock_adapter(), data, store, name))
+        return _encode(_stock_adapter(), new) if new and new != old else None
 
     store.update(name, change)
 
@@ -157,7 +165,7 @@ def update_stock(
 def read_slot(store: Store, at: SlotId, stock: StockRecord | None = None) -> Slot:
     """With the stock's settings, also check that the slot's spares fit them."""
     name = f"{_FOLDER}/{at.file}"
-    slot = _decode(_SLOT, store.read(name), store, name) or Slot()
+    slot = _decode(_slot_adapter(), store.read(name), store, name) or Slot()
     if stock and not all(_fits(spare.run, stock) for spare in slot.spares):
         raise StoreError(f"{store.location}/{name} {_CORRUPT}")
     return slot
@@ -169,8 +177,8 @@ def update_slot(store: Store, at: SlotId, edit: Callable[[Slot], Slot]) -> Slot:
 
     def change(data: bytes | None) -> bytes | None:
         nonlocal result
-        result = edit(old := _decode(_SLOT, data, store, name) or Slot())
-        return None if result == old else _encode(_SLOT, result)
+        result = edit(old := _decode(_slot_adapter(), data, store, name) or Slot())
+        return None if result == old else _encode(_slot_adapter(), result)
 
     store.update(name, change)
     return result
@@ -178,13 +186,13 @@ def update_slot(store: Store, at: SlotId, edit: Callable[[Slot], Slot]) -> Slot:
 
 def retire_slot(store: Store, at: SlotId) -> None:
     """Move a slot to where jobs do not look, if it is empty."""
-    store.move(f"{_FOLDER}/{at.file}", f"{_RETIRED}/{at.file}", _encode(_SLOT, Slot()))
+    store.move(f"{_FOLDER}/{at.file}", f"{_RETIRED}/{at.file}", _encode(_slot_adapter(), Slot()))
 
 
 def retire_stock(store: Store, stock: StockRecord) -> None:
     """Move a stock's settings to where jobs do not look, unless they have changed."""
     name = f"{_FOLDER}/{stock.id}.json"
-    if (data := store.read(name)) and _decode(_STOCK, data, store, name) == stock:
+    if (data := store.read(name)) and _decode(_stock_adapter(), data, store, name) == stock:
         store.move(name, f"{_RETIRED}/{stock.id}.json", data)
 
 
@@ -220,7 +228,8 @@ def _parse(adapter: TypeAdapter[T], data: bytes, where: str) -> T:
     except StoreError as error:
         raise StoreError(f"{where}: {error}") from None
     except (ValueError, LookupError, TypeError, RecursionError):
-        raise StoreError(f"{where} {_CORRUPT_STOCK if adapter is _STOCK else _CORRUPT}") from None
+        advice = _CORRUPT_STOCK if adapter is _stock_adapter() else _CORRUPT
+        raise StoreError(f"{where} {advice}") from None
     raise StoreError(
         f"{where} has format {version!r}, and this release reads format {VERSION}. "
         "Use a newer gke-provisioner."

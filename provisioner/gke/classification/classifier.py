@@ -159,7 +159,7 @@ def _by_rules(clause: str) -> tuple[Meaning, ...]:
 
 def _first(rules: Iterable[Rule], words: str) -> Iterator[Meaning]:
     for meaning, phrases in rules:
-        if phrases.search(words):
+        if re.search(phrases, words, re.IGNORECASE):
             yield meaning
             return
 

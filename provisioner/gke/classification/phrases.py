@@ -6,7 +6,6 @@ Phrases are matched against `masking.service_words`, where `<x>` stands for a na
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 
 from provisioner.errors import ErrorClass
@@ -24,11 +23,12 @@ class Meaning:
     final: bool = False
 
 
-Rule = tuple[Meaning, re.Pattern[str]]
+# The pattern is compiled when it is first used, since most runs classify no error.
+Rule = tuple[Meaning, str]
 
 
 def _rule(meaning: Meaning, *phrases: str) -> Rule:
-    return meaning, re.compile("|".join(phrases).replace("~", _GAP), re.IGNORECASE)
+    return meaning, "|".join(phrases).replace("~", _GAP)
 
 
 STOCKOUT = Meaning("stockout")

@@ -100,7 +100,7 @@ class ClusterKind:
 
     def _found(self, record: ClusterRecord, cluster: GkeCluster) -> Found:
         creating, conditions = cluster.status == "PROVISIONING", _conditions(cluster)
-        impaired = cluster.impaired and not creating and has_causes(conditions)
+        impaired = not creating and cluster.impaired and has_causes(conditions)
         broken = cluster.own_status == "ERROR" or impaired
         return Found(
             cluster.id,

@@ -155,11 +155,12 @@ class Leftovers:
         run, record = one.ledger.run, one.record
         if not isinstance(record, ClusterRecord) or not record.id or record.swept:
             return None
+        if not is_given_up(run, record, self._loop.now()):
+            return None
         subject = Subject(one.ledger, record, run.leftovers_of(record))
         sees_it_go = self._until == "gone" or own_network(run, record) is not None
         reports = subject.choice == "report" and sees_it_go and one.should_delete
-        looks = subject.may_delete or (reports and not self._dry_run)
-        return subject if looks and is_given_up(run, record, self._loop.now()) else None
+        return subject if subject.may_delete or (reports and not self._dry_run) else None
 
     def _worth_staying_for(self, subject: Subject) -> bool:
         """Under `clean` a job does not wait for its cluster to go, unless no later command can."""
