@@ -1,11 +1,16 @@
 """Generates the JSON Schema for editors: pydantic's, widened to the forms that people write."""
 
+import ast
+import inspect
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from provisioner.spec.reading.keys import spellings
+from provisioner.spec.reading.section import Section
 from provisioner.spec.request.fields import Json
 from provisioner.spec.root import Spec
 from provisioner.spec.values.api_types import (
@@ -32,6 +37,12 @@ _SHORT_FORMS: dict[str, list[Json]] = {
 class _AsWritten(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        section = super().model_schema(schema)
+        for key, text in _key_docstrings(schema["cls"]):
+            section["properties"][key]["description"] = text
+        return section
 
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
         # Defaults are held in resolved form, such as seconds, which a spec may not use.
@@ -77,6 +88,16 @@ def json_schema() -> Json:
     for key, name in ROOTS.items():
         shared[key]["anyOf"][0] = _api_message(api_type(name), definitions)
     return {"$schema": _AsWritten.schema_dialect, **root, "$defs": definitions}
+
+
+def _key_docstrings(section: type) -> Iterator[tuple[str, str]]:
+    """pydantic can read these, but only on import, which would slow the start of every command."""
+    for layer in reversed([one for one in section.__mro__ if issubclass(one, Section)]):
+        (definition,) = ast.parse(inspect.getsource(layer)).body
+        for pair in pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(key)), ast.Expr(ast.Constant(str(text))):
+                    yield key, inspect.cleandoc(text)
 
 
 def _section(section: Json, pointer: str) -> Json:

@@ -54,6 +54,13 @@ def test_the_reference_has_every_key_alias_and_warning():
     assert {word for word in words if f"`{word}`" not in REFERENCE} == set()
 
 
+def test_the_schema_describes_keys_with_their_docstrings_even_if_inherited(editor):
+    assert "default is 6h" in editor.schema["properties"]["ttl"]["description"]
+    assert (
+        editor.schema["$defs"]["Defaults"]["properties"]["spot"]["description"] == "Use Spot VMs."
+    )
+
+
 def test_the_schema_describes_the_fields_that_pass_through(editor):
     field = editor.schema["$defs"]["google.container.v1.NetworkConfig"]["properties"]
     assert "datapath provider" in field["datapathProvider"]["description"]

@@ -36,9 +36,7 @@ _COMMON_KEYS = ("name", "type", "count", "key", "value", "run", "timeout")
 class Section(pydantic.BaseModel):
     """A frozen mapping in a spec. Its keyword arguments are the spec's keys."""
 
-    model_config = pydantic.ConfigDict(
-        frozen=True, extra="forbid", defer_build=True, use_attribute_docstrings=True
-    )
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     example: ClassVar[str] = "keys with values"
     # What None means for these keys in Python. In a file, an empty key takes its default.
