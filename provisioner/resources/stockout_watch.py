@@ -28,6 +28,8 @@ _POLLS_WITHOUT_GROUPS = 12
 class _Watched:
     deliveries: Deliveries
     asked_at: float
+    # The groups whose machines all ran at the last reading.
+    running: frozenset[str] = frozenset()
 
 
 class StockoutWatch:
@@ -36,7 +38,7 @@ class StockoutWatch:
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
         self._patience = patience(loop.poll, local_endpoint=is_local(loop.world.endpoint))
-        self._next_at = 0.0
+        self._next_at = self._next_recheck_at = 0.0
         self._watched: dict[Key, _Watched] = {}
         self._forbidden_projects: set[str] = set()
         self._mentioned = False
@@ -47,11 +49,17 @@ class StockoutWatch:
             return
         # The creates that want the same machines in the same place take turns.
         turns: dict[Hashable, Tracked] = {}
-        for one in sorted(filter(self._is_due, loop.live()), key=self._place_in_line):
+        due = list(filter(self._is_due, loop.live()))
+        # A create that has its machines seldom loses one, so such creates share one turn.
+        if now < self._next_recheck_at:
+            due = [one for one in due if not self._has_its_machines(one)]
+        for one in sorted(due, key=self._place_in_line):
             choice = one.record.choice if isinstance(one.record, PoolRecord) else None
             turns.setdefault((one.record.attempt, choice), one)
         for one in list(turns.values())[: _ASKS.threads]:
             self._watched[one.key].asked_at, self._next_at = now, now + loop.poll * 0.9
+            if self._has_its_machines(one):
+                self._next_recheck_at = now + loop.poll * (_POLLS_BETWEEN_ASKS - 0.1)
             pools = _pools_of(one)
             answered = partial(self._answered, one.key, pools)
             loop.workers.start(_ASKS, one.key, partial(self._ask, pools), answered)
@@ -76,6 +84,10 @@ class StockoutWatch:
             self._mention_once("GKE names no instance groups while it creates")
         return named
 
+    def _has_its_machines(self, one: Tracked) -> bool:
+        groups = {group for pool in _pools_of(one) for group in pool.instance_groups}
+        return not one.record.evidence and groups <= self._watched[one.key].running
+
     def _place_in_line(self, one: Tracked) -> tuple[bool, float]:
         """Among many creates a turn comes seldom, so one whose wait has just run out goes first."""
         watched = self._watched[one.key]
@@ -89,8 +101,11 @@ class StockoutWatch:
     def _answered(
         self, key: Key, pools: Sequence[GkePool], readings: Mapping[str, GroupReading]
     ) -> None:
-        loop, record = self._loop, self._loop.tracked[key].record
-        verdict = self._watched[key].deliveries.judge(record, pools, readings, loop.now())
+        loop, record, watched = self._loop, self._loop.tracked[key].record, self._watched[key]
+        watched.running = frozenset(
+            group for group, one in readings.items() if one.machines and one.machines.all_run
+        )
+        verdict = watched.deliveries.judge(record, pools, readings, loop.now())
         if verdict and record.creating:
             loop.observe(key, [verdict])
         for reading in readings.values():

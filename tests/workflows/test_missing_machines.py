@@ -241,3 +241,28 @@ def test_a_hundred_starved_clusters_are_noticed_as_soon_as_one_and_with_few_call
     assert minutes_to_second_attempt(sim.ledger()) == 4
     asked = [one for one in sim.cloud.requests if one.call.startswith("instanceGroupManagers")]
     assert len(asked) / 5 < 30
+
+
+def test_clusters_that_have_their_machines_share_one_ask_in_three_polls():
+    sim = new_sim({"create": "10m"})
+    began = sim.now
+    sim.up(spec(count=10)).wait()
+    asks = [one.at - began for one in sim.cloud.requests if one.call == "instanceGroupManagers.get"]
+    assert len([at for at in asks if 3 * MINUTE <= at < 8 * MINUTE]) in range(18, 22)
+
+
+def test_an_error_is_still_noticed_after_a_group_has_had_its_machines():
+    sim = new_sim({"create": "20m"})
+    exhausted = {"items": [{"error": {"code": "ZONE_RESOURCE_POOL_EXHAUSTED"}}]}
+    lost_at = sim.now + 3 * MINUTE
+
+    def one_lost(body):
+        if sim.now < lost_at:
+            return body
+        return {**body, **lacking(1)} if "targetSize" in body else exhausted
+
+    sim.rewrite_replies("compute.get", one_lost)
+    up = sim.up(spec(count=4))
+    sim.pass_time(5 * MINUTE)
+    up.kill()
+    assert minutes_to_second_attempt(sim.ledger()) == 3
