@@ -100,12 +100,14 @@ class Notes:
         return reading if found else None, identity
 
     def _was_read(self, subject: Subject, read: _Read, result: _Result) -> None:
-        reading, identity = result
+        loop, (reading, identity) = self._loop, result
         if identity:
             # `teardown` may be about to save a disk, and the last read may never be made.
             self._observe(subject, identity if read.is_last else identity.without_policies())
-        if reading and read.is_last:
-            self._loop.take_last_look(read.cluster, reading)
+        # A delete that has not waited for this read has made a newer one.
+        awaited = loop.now() < self._read_by[read] and not loop.world.cancellation.requested
+        if reading and read.is_last and awaited:
+            loop.take_last_look(read.cluster, reading)
 
     def _observe(self, subject: Subject, identity: ClusterIdentity) -> None:
         """What a delete will rest on is written at once. The rest shares the next write."""

@@ -119,6 +119,23 @@ def test_gke_is_asked_again_before_the_delete_if_the_volumes_took_long(volumes_t
         assert len(sim.calls("clusters.get")) - before == reads
 
 
+def test_a_read_that_a_signal_did_not_wait_for_serves_no_later_try_to_delete():
+    def slowly(server, authority):
+        down.signal()
+        down.runtime.sleep(0.2)
+        return connect(server, authority)
+
+    with Sim() as sim:
+        sim.up(spec()).wait()
+        sim.cloud.fault("clusters.delete", status=503, times=1)
+        before, down = len(sim.cloud.requests), sim.down()
+        connect = down.world.connect_kube
+        down.world = replace(down.world, connect_kube=slowly)
+        sim.clock.run(lambda: len(sim.calls("clusters.delete")) == 2)
+        calls = [one.call for one in sim.cloud.requests[before:] if one.call.startswith("clusters")]
+        assert calls[-3:] == ["clusters.delete", "clusters.get", "clusters.delete"]
+
+
 def test_a_janitor_tries_an_unreachable_cluster_only_once():
     def refuse(target, timeout):
         tried.append(target)
