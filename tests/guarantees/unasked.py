@@ -26,7 +26,7 @@ def judge_rollback(oracle, earlier, ledger):
         return
     if "state" not in earlier:
         return  # It writes a lost ledger again, from memory.
-    over = earlier["state"] in ("failed", "down")
+    over = earlier["state"] not in ("creating", "ready")
     retired = over and all(one["state"] == "gone" for one in earlier["resources"])
     if retired and ledger["started_at"] < earlier["started_at"] and ledger["state"] != "creating":
         return  # Likewise, once a later run of that id has come and gone.
