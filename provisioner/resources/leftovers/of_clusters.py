@@ -45,6 +45,8 @@ _CHANGED = Verdict(False, "it was no longer proven, or was attached, just before
 class ClearedClusters:
     leftovers: dict[Subject, list[Leftover]]
     look: Look
+    # These left a disk, and their stored ledger could not be read for its latest reclaim policy.
+    undecided: frozenset[Subject]
 
     def looked_enough(self, subject: Subject) -> bool:
         """Under `clean`, a missing role keeps no run open, as the next look would lack it too."""
@@ -53,7 +55,7 @@ class ClearedClusters:
 
     def is_done(self, subject: Subject) -> bool:
         pending = any(one.state == "delete_pending" for one in self.leftovers[subject])
-        return not pending and self.looked_enough(subject)
+        return not pending and subject not in self.undecided and self.looked_enough(subject)
 
 
 class ClusterClearing:
@@ -85,7 +87,8 @@ class ClusterClearing:
             subject: [self._leftover(one, stuck) for one in findings if one.subject is subject]
             for subject in self._subjects
         }
-        return ClearedClusters(leftovers, seen)
+        with_disks = frozenset(one.subject for one in findings if one.item.collection == "disks")
+        return ClearedClusters(leftovers, seen, with_disks.intersection(self._unread))
 
     def _look(self) -> Look:
         terms, clusters = self._terms, [subject.record for subject in self._subjects]

@@ -6,6 +6,7 @@ import pytest
 
 from provisioner.health import KubeError
 from provisioner.resources.cluster.commands import ClusterTask, Finished
+from provisioner.state.bucket import Unavailable
 from provisioner.state.local import LocalStore
 from tests.guarantees.harm import cut_off
 from tests.resources.leftovers.test_clean import HOUR, POLICY, leaving, left, volumes
@@ -158,4 +159,26 @@ def test_a_down_that_could_not_store_its_read_leaves_the_rules_as_proof_until_la
         sim.pass_time(0.5)
         down.kill()
         sim.pass_time(HOUR)
+        assert (sim.down().wait().ok, left(sim)) == (True, [])
+
+
+def test_a_down_that_could_not_see_anothers_read_leaves_the_disk_to_the_next():
+    def unreachable(target, timeout):
+        raise KubeError("connecting timed out", "unreachable")
+
+    def bucket_fails_until_the_leftovers_are_named(what):
+        at_the_bucket = "." not in what.split()[1] and what != "before authenticate"
+        if at_the_bucket and "gcloud compute disks" not in str(first.said("warning")):
+            raise Unavailable("The bucket cannot be reached.", "transient")
+
+    with leaving("disk") as sim:
+        sim.up(spec()).wait()
+        sim.cloud.fault(call="clusters.delete", status=503, times=1)
+        first = sim.down()
+        before_each_request(first, unreachable)
+        sim.clock.run(lambda: sim.calls("clusters.delete"))
+        first.step = bucket_fails_until_the_leftovers_are_named
+        sim.down(until="now").wait()
+        first.wait()
+        assert (sim.where(), left(sim)) == ([], ["disk"])
         assert (sim.down().wait().ok, left(sim)) == (True, [])
