@@ -47,18 +47,19 @@ class StockoutWatch:
         loop, now = self._loop, self._loop.now()
         if now < self._next_at:
             return
-        # The creates that want the same machines in the same place take turns.
-        turns: dict[Hashable, Tracked] = {}
         due = list(filter(self._is_due, loop.live()))
-        # A create that has its machines seldom loses one, so such creates share one turn.
+        # A create that has its machines seldom loses one, so all such creates share one schedule.
         if now < self._next_recheck_at:
             due = [one for one in due if not self._has_its_machines(one)]
+        # The creates that want the same machines in the same place take turns.
+        turns: dict[Hashable, Tracked] = {}
         for one in sorted(due, key=self._place_in_line):
             choice = one.record.choice if isinstance(one.record, PoolRecord) else None
             turns.setdefault((one.record.attempt, choice), one)
         for one in list(turns.values())[: _ASKS.threads]:
             self._watched[one.key].asked_at, self._next_at = now, now + loop.poll * 0.9
             if self._has_its_machines(one):
+                # A little early, so that a poll that comes just before that time is not missed.
                 self._next_recheck_at = now + loop.poll * (_POLLS_BETWEEN_ASKS - 0.1)
             pools = _pools_of(one)
             answered = partial(self._answered, one.key, pools)

@@ -104,7 +104,7 @@ class Notes:
         if identity:
             # `teardown` may be about to save a disk, and the last read may never be made.
             self._observe(subject, identity if read.is_last else identity.without_policies())
-        # A delete that has not waited for this read has made a newer one.
+        # After a timeout or a signal the delete made its own read, which is newer than this one.
         awaited = loop.now() < self._read_by[read] and not loop.world.cancellation.requested
         if reading and read.is_last and awaited:
             loop.take_last_look(read.cluster, reading)
